@@ -1,0 +1,76 @@
+// Package health tracks which parts of a host are working. A part reports after
+// every try; only a change reaches the log, so an outage is two lines, not a flood.
+package health
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+)
+
+var errStarting = errors.New("starting")
+
+// Board holds the state of every part of one host.
+type Board struct {
+	log *slog.Logger
+
+	mu    sync.Mutex
+	parts []*Part
+}
+
+// NewBoard returns a board with no parts.
+func NewBoard(log *slog.Logger) *Board {
+	return &Board{log: log}
+}
+
+// Add returns a new part, which is down until it first reports.
+func (b *Board) Add(name string) *Part {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	p := &Part{name: name, log: b.log, err: errStarting}
+	b.parts = append(b.parts, p)
+	return p
+}
+
+// Down returns "name: cause" for each part that is not working.
+func (b *Board) Down() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var down []string
+	for _, p := range b.parts {
+		if err := p.Err(); err != nil {
+			down = append(down, p.name+": "+err.Error())
+		}
+	}
+	return down
+}
+
+// Part is one thing that can be down: a connection, a relay or a consumer.
+type Part struct {
+	name string
+	log  *slog.Logger
+
+	mu  sync.Mutex
+	err error
+}
+
+// Report records how the latest try went; nil means that the part works.
+func (p *Part) Report(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	wasDown := p.err != nil && !errors.Is(p.err, errStarting)
+	switch {
+	case err != nil && !wasDown:
+		p.log.Warn("down; retrying", "part", p.name, "error", err)
+	case err == nil && wasDown:
+		p.log.Info("up again", "part", p.name)
+	}
+	p.err = err
+}
+
+// Err returns the cause if the part is down, and otherwise nil.
+func (p *Part) Err() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.err
+}

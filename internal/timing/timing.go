@@ -1,0 +1,59 @@
+// Package timing holds the three ways in which kzhost lets time pass: backing
+// off, sleeping and lingering. Every wait ends with its context.
+package timing
+
+import (
+	"context"
+	"math"
+	"time"
+)
+
+// Backoff is a delay that grows with each failure, up to a limit.
+type Backoff struct {
+	Initial    time.Duration
+	Multiplier float64
+	Max        time.Duration
+}
+
+// After returns the delay that follows the given number of failures, from 1.
+func (b Backoff) After(failures int) time.Duration {
+	if b.Initial == 0 {
+		return 0 // zero times an overflowed power is NaN
+	}
+	delay := float64(b.Initial) * math.Pow(b.Multiplier, float64(max(failures, 1)-1))
+	if delay >= float64(b.Max) {
+		return b.Max
+	}
+	return time.Duration(delay)
+}
+
+// Reconnect returns the delay before the next try at a server that has failed
+// that many times in a row. It stays short, so that work resumes soon after the server.
+func Reconnect(failures int) time.Duration {
+	return Backoff{Initial: 50 * time.Millisecond, Multiplier: 2, Max: time.Second}.After(failures)
+}
+
+// Sleep waits for d, and reports whether ctx is still alive.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// Linger returns a context that ends a grace period after ctx does: the one for
+// work that has begun and should finish.
+func Linger(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		Sleep(lingering, grace)
+		cancel()
+	})
+	return lingering, func() {
+		stop()
+		cancel()
+	}
+}
