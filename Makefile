@@ -1,0 +1,66 @@
+# make demo     the host on private servers, with a sign-up service to watch
+# make build    bin/kzhost
+# make test     every quick test, with the race detector
+# make faults   crashes and outages too, through the binary
+# make soak     200,000 events through a schedule of faults; SEED=n picks another
+# make bench    kzhost beside its peers; BENCH='-h' lists the options
+# make lint     gofmt, golangci-lint and go vet
+#
+# Each installs the servers that it needs, if they are missing. To choose them:
+#
+#   make test faults FROM=conda   RabbitMQ 4.2 and PostgreSQL 18
+#   make test faults FROM=apt     the system's; on Debian 12, RabbitMQ 3.10 and PostgreSQL 15
+
+SEED ?= 1
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+install := KZDEV_FROM=$(FROM) scripts/install.sh
+with-servers := RUSTC="$${RUSTC:-$$(scripts/install.sh --where rust)}" go run ./internal/testenv/withservers
+
+ifdef FROM
+where = $$(dirname "$$($(install) --where $(1))")
+chosen := KZDEV_RABBITMQ_BIN="$(call where,rabbitmq)" KZDEV_POSTGRES_BIN="$(call where,postgres)"
+unexport KZTEST_BROKER_URL KZTEST_MANAGEMENT_URL KZTEST_DATABASE_URL
+endif
+
+.PHONY: build demo test faults soak bench lint servers test-tools
+
+build:
+	CGO_ENABLED=0 go build -o bin/kzhost ./cmd/kzhost
+
+demo: servers build
+	GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o plugins/welcome.wasm ./plugins/welcome
+	CGO_ENABLED=0 go build -o bin/signup ./examples/signup
+	@exec env $(chosen) bin/kzhost dev --sql examples/signup/schema.sql -- bin/signup
+
+test: test-tools
+	$(chosen) $(with-servers) sh -c 'go test -race -timeout 20m ./... && go test -C bench -race ./...'
+
+faults: test-tools
+	@$(install) pgbouncer
+	$(chosen) $(with-servers) go test -tags faults -timeout 60m ./test/... ./internal/testenv
+
+soak: test-tools
+	$(chosen) $(with-servers) go test -tags faults -timeout 60m -v -run TestSoak ./test/ -args -soak.events=200000 -soak.seed=$(SEED)
+
+bench: servers build
+	GOOS=wasip1 GOARCH=wasm go build -C bench -buildmode=c-shared -o ../bin/decode.wasm ./decode
+	CGO_ENABLED=0 go build -C bench -o ../bin/bench .
+	$(chosen) bin/bench $(BENCH)
+
+lint: $(GOLANGCI_LINT)
+	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
+	$(GOLANGCI_LINT) run ./...
+	cd bench && $(GOLANGCI_LINT) run ./...
+	go vet -tags faults ./...
+	go vet -C bench ./...
+
+servers:
+	@$(install) rabbitmq postgres
+
+test-tools: servers
+	@$(install) valkey rust
+
+$(GOLANGCI_LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
