@@ -1,0 +1,134 @@
+package config
+
+import "strings"
+
+// check applies the rules that span settings. Each skips a value that is
+// already reported, so one mistake makes one line.
+func (f *file) check(p *problems) {
+	f.Broker.check(p)
+	f.Exchanges.check(p)
+	f.Retry.check(p)
+	f.checkOutbox(p)
+	for _, q := range f.Queues.value {
+		q.value.check(f.Database, p)
+	}
+	checkQueueNames(f.Queues.value, p)
+	checkRetentions(f.Queues.value, p)
+}
+
+func (b brokerSection) check(p *problems) {
+	for _, u := range b.URL.value {
+		if b.TLS.given() && u.usable() && !u.value.encrypted() {
+			p.addf(u.at, "must begin with amqps://, since broker.tls is set")
+		}
+	}
+}
+
+func (e exchangesSection) check(p *problems) {
+	if !e.Events.bad && e.Events.value == e.DeadLetter.value {
+		p.addf(blame(e.DeadLetter.source, e.Events.source), "events and dead-letter must be two exchanges: one is a topic exchange, the other direct")
+	}
+}
+
+func (r retrySection) check(p *problems) {
+	if !r.Initial.bad && !r.Max.bad && r.Initial.value > r.Max.value {
+		p.addf(blame(r.Initial.source, r.Max.source), "retry.initial is longer than retry.max, which caps every wait; raise max or lower initial")
+	}
+}
+
+func (f *file) checkOutbox(p *problems) {
+	tables := f.Outbox.Tables
+	if tables.usable() && !f.Producer.given {
+		p.addf(tables.at, "needs producer, the name that this service's events carry; set it at the top level")
+	}
+	if tables.usable() && !f.Database.URL.given {
+		p.addf(tables.at, "needs database.url")
+	}
+	first := map[TableName]place{}
+	for _, table := range tables.value {
+		name := table.value.Name
+		if at, repeated := first[name.value]; name.usable() && repeated {
+			p.addf(name.at, "duplicate table (first at %s, line %d)", at.key, at.line)
+		} else if name.usable() {
+			first[name.value] = table.at
+		}
+	}
+}
+
+func (q *queueEntry) consumed() bool {
+	return bool(q.Enabled.value) && (q.Webhook.given || q.Wasm.given)
+}
+
+func (q *queueEntry) check(database databaseSection, p *problems) {
+	if q.Webhook.given && q.Wasm.given {
+		p.addf(q.Wasm.at, "a queue has one handler; keep webhook or wasm, and bind a second queue for the other")
+	}
+	if q.Prefetch.usable() && !q.Concurrency.bad && q.Prefetch.value < q.Concurrency.value {
+		p.addf(q.Prefetch.at, "is below concurrency, which could then never be reached; raise it, or lower concurrency")
+	}
+	q.Retry.check(p)
+
+	switch store := q.Dedup.Store; {
+	case !q.consumed() || store.bad:
+	case store.value == StorePostgres && !database.URL.given:
+		p.addf(store.at, "the postgres store needs database.url; set that, or set dedup.store to redis, memory or none")
+	case store.value == StoreRedis && !q.Dedup.URL.given:
+		p.addf(store.at, "the redis store needs dedup.url")
+	}
+}
+
+func checkQueueNames(queues []setting[queueEntry], p *problems) {
+	first := map[string]place{}
+	for _, q := range queues {
+		name := q.value.Name
+		if at, repeated := first[string(name.value)]; name.usable() && repeated {
+			p.addf(name.at, "duplicate queue (first at %s, line %d)", at.key, at.line)
+		} else if name.usable() {
+			first[string(name.value)] = q.at
+		}
+	}
+	for _, q := range queues {
+		if !q.value.Name.usable() {
+			continue
+		}
+		name := string(q.value.Name.value)
+		for i := range name {
+			if rest := name[i:]; rest != deadLetterSuffix && !strings.HasPrefix(rest, waitInfix) {
+				continue
+			}
+			if owner, taken := first[name[:i]]; taken {
+				p.addf(q.value.Name.at, "is the name of the dead-letter queue or a wait queue of %s (line %d); choose another", owner.key, owner.line)
+			}
+		}
+	}
+}
+
+// checkRetentions finds queues that share dedup records, where the purge for
+// the shorter retention would remove what the longer one still needs.
+func checkRetentions(queues []setting[queueEntry], p *problems) {
+	type records struct {
+		consumer string
+		store    Store
+		table    TableName
+		url      redisURL
+	}
+	first := map[records]*setting[queueEntry]{}
+	for i := range queues {
+		q, dedup := &queues[i].value, &queues[i].value.Dedup
+		if !q.consumed() || q.Name.bad || dedup.Store.bad || dedup.Retention.bad || dedup.Store.value == StoreNone {
+			continue
+		}
+		key := records{consumer: q.consumer(), store: dedup.Store.value}
+		if key.store == StorePostgres {
+			key.table = dedup.Table.value
+		}
+		if key.store == StoreRedis {
+			key.url = dedup.URL.value
+		}
+		if other, shared := first[key]; !shared {
+			first[key] = &queues[i]
+		} else if other.value.Dedup.Retention.value != dedup.Retention.value {
+			p.addf(queues[i].at, "shares its consumer name and store with %s (line %d), so both need the same dedup.retention", other.at.key, other.at.line)
+		}
+	}
+}

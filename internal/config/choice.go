@@ -1,0 +1,60 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+)
+
+// choose sets target to the one of the words that text is, in any case.
+func choose[T ~string](target *T, text string, words ...string) error {
+	text = strings.ToLower(text)
+	if !slices.Contains(words, text) {
+		last := len(words) - 1
+		return fmt.Errorf("must be %s or %s", strings.Join(words[:last], ", "), words[last])
+	}
+	*target = T(text)
+	return nil
+}
+
+type boolean bool
+
+func (b *boolean) parse(text string) error {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		*b = true
+	case "false", "no", "off":
+		*b = false
+	default:
+		return errors.New("must be true or false")
+	}
+	return nil
+}
+
+func (s *Store) parse(text string) error {
+	if strings.EqualFold(text, "jdbc") { // the Spring kit's word
+		text = string(StorePostgres)
+	}
+	return choose(s, text, string(StorePostgres), string(StoreRedis), string(StoreMemory), string(StoreNone))
+}
+
+type unroutable string
+
+const dropUnroutable = "drop"
+
+func (u *unroutable) parse(text string) error { return choose(u, text, "retry", dropUnroutable) }
+
+type logFormat string
+
+func (f *logFormat) parse(text string) error { return choose(f, text, "auto", "text", "json") }
+
+type logLevel slog.Level
+
+func (l *logLevel) parse(text string) error {
+	if err := choose(&text, text, "debug", "info", "warn", "error"); err != nil {
+		return err
+	}
+	return (*slog.Level)(l).UnmarshalText([]byte(text))
+}

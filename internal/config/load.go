@@ -1,0 +1,64 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"reflect"
+	"strings"
+)
+
+// Load reads the file at path, lays the KZHOST_* variables of environ over it
+// and checks the result. environ has the form of os.Environ; later entries win.
+// The error has a line for each problem, in the order of the file, and quotes no value.
+func Load(path string, environ []string) (*Config, error) {
+	data, err := readFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: %w; write a starter with `kzhost init`, or name another file with -c", path, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: cannot be read: %w", path, err)
+	}
+	return load(path, data, environ)
+}
+
+func load(path string, data []byte, environ []string) (*Config, error) {
+	p := &problems{path: path}
+	root := parseDocument(data, p)
+	if root == nil {
+		return nil, p.err()
+	}
+	dir := folder(filepath.Dir(path))
+	environment := map[string]string{}
+	for _, pair := range environ {
+		name, value, _ := strings.Cut(pair, "=")
+		environment[name] = value
+	}
+	d := &decoder{
+		problems: p,
+		expander: &expander{environment: environment, folder: dir},
+		shapes:   map[reflect.Type][]field{},
+	}
+
+	written := map[string]input{}
+	d.collect(reflect.TypeFor[file](), "", input{node: root, at: place{line: root.Line}}, written)
+	chosen, err := overlay(written, environment)
+	if err != nil {
+		return nil, fmt.Errorf("%s: applying the %s variables: %w", path, variablePrefix, err)
+	}
+	var f file
+	d.fill(reflect.ValueOf(&f).Elem(), place{}, chosen)
+	for i := range f.Queues.value {
+		q := &f.Queues.value[i].value
+		inherit(&q.Retry, f.Retry)
+		inherit(&q.Dedup, f.Dedup)
+	}
+
+	f.check(p)
+	brokerTLS := f.Broker.TLS.load(dir, p)
+	if err := p.err(); err != nil {
+		return nil, err
+	}
+	return f.resolve(path, dir, brokerTLS), nil
+}
