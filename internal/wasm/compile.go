@@ -1,0 +1,88 @@
+package wasm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"runtime"
+
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/experimental"
+	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
+
+	"github.com/kzhost/kzhost/internal/wasm/meter"
+)
+
+// maxModule is the size of the largest plugin file. A small Go plugin is 4 MiB.
+const maxModule = 64 << 20
+
+// program is a plugin's native code, in a runtime of its own.
+type program struct {
+	cache   wazero.CompilationCache
+	runtime wazero.Runtime
+	module  wazero.CompiledModule
+}
+
+// compile reads, meters and compiles a plugin. The disk cache only saves time,
+// so no fault of it stops the plugin from loading.
+func compile(ctx context.Context, path string, log *slog.Logger) (*program, error) {
+	wasm, err := readModule(path)
+	if err != nil {
+		return nil, err
+	}
+	if wasm, err = meter.Instrument(wasm); err != nil {
+		return nil, fmt.Errorf("%w; %s", err, howToBuild)
+	}
+	p, cacheErr := compileCached(ctx, wasm)
+	if cacheErr == nil {
+		return p, nil
+	}
+	if p, err = newProgram(ctx, wasm, wazero.NewCompilationCache()); err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, fmt.Errorf("invalid module: %s; %s", printable(err.Error(), maxReason), howToBuild)
+	}
+	log.Warn("compiled the plugin without the disk cache, which is slower", "error", cacheErr)
+	return p, nil
+}
+
+func readModule(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("%w; correct the path, or %s", os.ErrNotExist, howToBuild)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	wasm, err := io.ReadAll(io.LimitReader(file, maxModule+1))
+	if len(wasm) > maxModule {
+		return nil, fmt.Errorf("larger than the limit of %s; rebuild it without debug information or embedded data", mebibytes(maxModule))
+	}
+	return wasm, err
+}
+
+// newProgram takes over cache.
+func newProgram(ctx context.Context, wasm []byte, cache wazero.CompilationCache) (*program, error) {
+	p := &program{
+		cache:   cache,
+		runtime: wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfig().WithCompilationCache(cache)),
+	}
+	_, wasiErr := wasi_snapshot_preview1.Instantiate(ctx, p.runtime)
+	hostErr := instantiateImports(ctx, p.runtime)
+	var compileErr error
+	p.module, compileErr = p.runtime.CompileModule(experimental.WithCompilationWorkers(ctx, runtime.GOMAXPROCS(0)), wasm)
+	if err := errors.Join(wasiErr, hostErr, compileErr); err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	return p, nil
+}
+
+func (p *program) close() error {
+	ctx := context.Background()
+	return errors.Join(p.runtime.Close(ctx), p.cache.Close(ctx))
+}

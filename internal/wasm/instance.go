@@ -1,0 +1,161 @@
+package wasm
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"time"
+
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/api"
+	"github.com/tetratelabs/wazero/experimental"
+
+	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/wasm/meter"
+)
+
+// instance is one copy of a plugin, with its own memory. It serves one call at
+// a time, and starts within its first.
+type instance struct {
+	program  *program
+	settings *config.Wasm
+	output   *output
+	self     context.Context // leads the imports back here
+	closed   chan struct{}
+
+	memory     *memory
+	module     api.Module
+	handle     api.Function
+	fuel, stop api.MutableGlobal
+	retireAt   int // the size of memory past which it is not reused
+
+	call      call
+	head      []byte // of the call's message
+	stack     [2]uint64
+	idleSince time.Time
+}
+
+// call is the state of the call in progress.
+type call struct {
+	ctx        context.Context
+	turn       *turn
+	message    *message.Message // nil while the instance starts
+	reason     string
+	retryAfter time.Duration
+}
+
+func newInstance(program *program, settings *config.Wasm, log *guestLog) *instance {
+	in := &instance{program: program, settings: settings, closed: make(chan struct{})}
+	in.self = context.WithValue(context.Background(), instanceKey{}, in)
+	in.output = newOutput(log, &in.call)
+	return in
+}
+
+// run handles m, or only starts the instance if m is nil. It reports whether
+// the instance may serve another call.
+func (in *instance) run(ctx context.Context, m *message.Message, turn *turn) (outcome message.Outcome, reusable bool) {
+	in.call = call{ctx: ctx, turn: turn}
+	defer func() { in.call = call{} }()
+
+	fresh := in.module == nil
+	if fresh {
+		if err := in.instantiate(); err != nil {
+			return failedToStart(failure("no instance", printable(err.Error(), maxReason))), false
+		}
+	}
+	unwatch := context.AfterFunc(ctx, in.interrupt)
+	outcome, reusable = in.enter(fresh, m)
+	return outcome, unwatch() && reusable && !in.memory.exhausted && in.memory.size <= in.retireAt
+}
+
+// enter runs the guest's code, and reports whether it returned.
+func (in *instance) enter(fresh bool, m *message.Message) (message.Outcome, bool) {
+	if fresh {
+		if outcome, _ := in.conclude(in.start()); outcome.Kind != message.Done {
+			return failedToStart(outcome), false
+		}
+		// Memory never shrinks. Replacing an instance that has used half of its room
+		// gives that back, and keeps a slow leak from ever failing a message.
+		in.retireAt = (in.memory.size + len(in.memory.reserved)) / 2
+	}
+	if m == nil {
+		return message.Outcome{Kind: message.Done}, true
+	}
+	in.call.message, in.call.reason, in.call.retryAfter = m, "", 0
+	in.head = appendHead(in.head[:0], m)
+	in.stack = [2]uint64{uint64(len(in.head)), uint64(len(m.Body))}
+	err := in.handle.CallWithStack(in.self, in.stack[:])
+	return in.conclude(api.DecodeU32(in.stack[0]), err)
+}
+
+// instantiate runs none of the guest's code. The guest gets no file, socket or environment.
+func (in *instance) instantiate() (err error) {
+	if in.memory, err = newMemory(in.settings.Memory); err != nil {
+		return err
+	}
+	sandbox := wazero.NewModuleConfig().
+		WithName("").
+		WithStartFunctions().
+		WithArgs("plugin").
+		WithSysWalltime().
+		WithSysNanotime().
+		WithNanosleep(in.sleep).
+		WithRandSource(rand.Reader).
+		WithStdout(&in.output.stdout).
+		WithStderr(&in.output.stderr)
+	module, err := in.program.runtime.InstantiateModule(
+		experimental.WithMemoryAllocator(in.self, in.memory), in.program.module, sandbox)
+	if err != nil {
+		return fmt.Errorf("instantiate: %w", err)
+	}
+	in.module = module
+	in.handle = module.ExportedFunction(exportHandle)
+	in.fuel = module.ExportedGlobal(meter.ExportFuel).(api.MutableGlobal)
+	in.stop = module.ExportedGlobal(meter.ExportStop).(api.MutableGlobal)
+	return nil
+}
+
+// start calls whichever of the three initialisers the module has. Only the last has a result.
+func (in *instance) start() (status uint32, err error) {
+	for _, name := range []string{meter.ExportStart, exportInitialize, exportStart} {
+		if f := in.module.ExportedFunction(name); f != nil {
+			results, err := f.Call(in.self)
+			if err != nil {
+				return 0, err
+			}
+			if len(results) > 0 {
+				status = api.DecodeU32(results[0])
+			}
+		}
+	}
+	return status, nil
+}
+
+// interrupt makes the guest trap. Emptying its tank stops one that burns little
+// fuel because it spends its time in imports. The guest may overwrite that with
+// its own count, so it is repeated.
+func (in *instance) interrupt() {
+	again := time.NewTicker(10 * time.Millisecond)
+	defer again.Stop()
+	for {
+		in.stop.Set(1)
+		in.fuel.Set(0)
+		select {
+		case <-in.closed:
+			return
+		case <-again.C:
+		}
+	}
+}
+
+// close must not overlap a call, since it unmaps the guest's memory.
+func (in *instance) close() {
+	close(in.closed)
+	if in.module != nil {
+		_ = in.module.Close(in.self) // only closing a file can fail, and it has none
+	}
+	if in.memory != nil {
+		unreserve(in.memory.reserved)
+	}
+}

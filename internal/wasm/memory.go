@@ -1,0 +1,41 @@
+package wasm
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/tetratelabs/wazero/experimental"
+)
+
+// memory is a guest's linear memory. Its whole limit is reserved as address
+// space, which costs nothing until the guest touches it, so growing never copies.
+type memory struct {
+	reserved  []byte
+	size      int
+	exhausted bool // the guest asked for more than the limit
+}
+
+func newMemory(limit int64) (*memory, error) {
+	reserved, err := reserve(int(min(limit, math.MaxInt)))
+	if err != nil {
+		return nil, fmt.Errorf("reserve %s of memory: %w", mebibytes(limit), err)
+	}
+	return &memory{reserved: reserved}, nil
+}
+
+// Allocate implements experimental.MemoryAllocator, for the one memory of one instance.
+func (m *memory) Allocate(_, _ uint64) experimental.LinearMemory { return m }
+
+// Reallocate implements experimental.LinearMemory.
+func (m *memory) Reallocate(size uint64) []byte {
+	if size > uint64(len(m.reserved)) {
+		m.exhausted = true
+		return nil
+	}
+	m.size = int(size)
+	return m.reserved[:size:size]
+}
+
+// Free leaves the work to instance.close: wazero calls it in the middle of a
+// call that exits, and not at all if instantiation fails.
+func (*memory) Free() {}

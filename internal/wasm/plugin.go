@@ -1,0 +1,81 @@
+// Package wasm is the Handler that calls a WebAssembly plugin.
+//
+// Whatever a plugin does harms only the message that it was called with: each
+// call has an instance to itself, ends with its context, and is bounded in memory
+// and in what it logs. An instance that did not end a call cleanly is never used again.
+package wasm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"strings"
+
+	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/message"
+)
+
+// Plugin is a loaded plugin. It is safe for concurrent use.
+type Plugin struct {
+	program *program
+	pool    *pool
+}
+
+// Load compiles q's plugin and starts one instance, to prove that it can. The
+// plugin's own lines go to log, which should already name the queue.
+func Load(ctx context.Context, q config.Queue, log *slog.Logger) (*Plugin, error) {
+	p, err := load(ctx, q, log.With("plugin", filepath.Base(q.Wasm.Path)))
+	if err != nil {
+		return nil, fmt.Errorf("plugin %s: %w", q.Wasm.Path, err)
+	}
+	return p, nil
+}
+
+func load(ctx context.Context, q config.Queue, log *slog.Logger) (*Plugin, error) {
+	program, err := compile(ctx, q.Wasm.Path, log)
+	if err != nil {
+		return nil, err
+	}
+	if err := program.checkABI(q.Wasm.Memory); err != nil {
+		return nil, errors.Join(err, program.close())
+	}
+	guestLog := newGuestLog(log)
+	p := &Plugin{
+		program: program,
+		pool:    newPool(q.Concurrency, q.Timeout, func() *instance { return newInstance(program, q.Wasm, guestLog) }),
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, q.Timeout)
+	defer cancel()
+	if outcome := p.call(ctx, nil); outcome.Kind != message.Done {
+		return nil, errors.Join(errors.New(strings.TrimSpace(outcome.Reason+"\n"+outcome.Detail)), p.Close())
+	}
+	return p, nil
+}
+
+// Handle calls the plugin with m, and stops it when ctx ends.
+func (p *Plugin) Handle(ctx context.Context, m *message.Message) message.Outcome {
+	return p.call(ctx, m)
+}
+
+// call with no message only starts an instance.
+func (p *Plugin) call(ctx context.Context, m *message.Message) message.Outcome {
+	in, turn, err := p.pool.acquire(ctx)
+	if errors.Is(err, errClosed) {
+		return message.Outcome{Kind: message.Refused, Summary: err.Error(), Reason: err.Error()}
+	}
+	if err != nil {
+		return interrupted(ctx, "waiting for a free instance")
+	}
+	outcome, reusable := in.run(ctx, m, turn)
+	p.pool.release(in, turn, reusable)
+	return outcome
+}
+
+// Close waits for the calls in flight, then frees the plugin. Later calls are refused.
+func (p *Plugin) Close() error {
+	p.pool.close()
+	return p.program.close()
+}

@@ -1,0 +1,66 @@
+package sdk
+
+import (
+	"context"
+	"encoding/binary"
+	"log/slog"
+	"slices"
+)
+
+// logHandler sends records to the host, which bounds their length and rate.
+// A group becomes a prefix of its members' keys.
+type logHandler struct {
+	prefix string
+	attrs  []byte // from WithAttrs, encoded
+}
+
+func (logHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return hostLogEnabled(int32(level))
+}
+
+func (h logHandler) Handle(_ context.Context, r slog.Record) error {
+	record := append(appendText(nil, r.Message), h.attrs...)
+	for attr := range r.Attrs {
+		record = appendAttr(record, h.prefix, attr)
+	}
+	hostLog(int32(r.Level), &record[0], uint32(len(record)))
+	return nil
+}
+
+func (h logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	h.attrs = slices.Clip(h.attrs)
+	for _, attr := range attrs {
+		h.attrs = appendAttr(h.attrs, h.prefix, attr)
+	}
+	return h
+}
+
+func (h logHandler) WithGroup(name string) slog.Handler {
+	h.prefix = groupPrefix(h.prefix, name)
+	return h
+}
+
+func appendAttr(record []byte, prefix string, attr slog.Attr) []byte {
+	value := attr.Value.Resolve()
+	if value.Kind() == slog.KindGroup {
+		for _, member := range value.Group() {
+			record = appendAttr(record, groupPrefix(prefix, attr.Key), member)
+		}
+		return record
+	}
+	if attr.Key == "" {
+		return record
+	}
+	return appendText(appendText(record, prefix+attr.Key), value.String())
+}
+
+func groupPrefix(prefix, group string) string {
+	if group == "" {
+		return prefix
+	}
+	return prefix + group + "."
+}
+
+func appendText(record []byte, text string) []byte {
+	return append(binary.LittleEndian.AppendUint32(record, uint32(len(text))), text...)
+}
