@@ -1,0 +1,149 @@
+package webhook
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"syscall"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+const (
+	maxAnswerHead = 64 << 10
+	maxAnswerBody = 16 << 20 // of a 2xx, which is read to its end and discarded
+	maxKeptBody   = 64 << 10 // of any other answer; the rest is never read
+
+	// A request up to this size fits the socket's buffer, so writing it never
+	// waits for the server.
+	smallRequest = 16 << 10
+)
+
+var errLongBody = errors.New("the body is past its limit")
+
+// conn is one HTTP/1.1 connection, used by one call at a time.
+type conn struct {
+	socket    *net.TCPConn
+	stream    net.Conn // the socket, or TLS over it
+	reader    *bufio.Reader
+	head      head
+	idleSince time.Time
+}
+
+// answer is what an outcome needs of a response. A 2xx has only its status.
+type answer struct {
+	status      int
+	contentType string
+	retryAfter  string
+	body        []byte
+	reusable    bool // the connection is ready for another request
+}
+
+func (a answer) ok() bool { return a.status/100 == 2 }
+
+func newConn(socket *net.TCPConn, stream net.Conn) *conn {
+	return &conn{socket: socket, stream: stream, reader: bufio.NewReaderSize(stream, maxAnswerHead)}
+}
+
+// close may be called from any goroutine. It bypasses TLS, whose farewell can block.
+func (c *conn) close() { _ = c.socket.Close() }
+
+// quiet reports, without waiting, that the server has neither closed the
+// connection nor sent anything since its last answer.
+func (c *conn) quiet() bool {
+	raw, err := c.socket.SyscallConn()
+	if err != nil || c.reader.Buffered() > 0 {
+		return false
+	}
+	var readErr error
+	err = raw.Control(func(fd uintptr) {
+		var b [1]byte
+		_, readErr = syscall.Read(int(fd), b[:])
+	})
+	return err == nil && errors.Is(readErr, syscall.EAGAIN)
+}
+
+// exchange sends c.head and body, and reads the answer. It reads even if the
+// write fails: a server may answer early and close, and that answer counts.
+func (c *conn) exchange(body []byte) (answer, error) {
+	if len(c.head)+len(body) > smallRequest {
+		return c.exchangeLarge(body)
+	}
+	c.head = append(c.head, body...)
+	_, writeErr := c.stream.Write(c.head)
+	a, err := c.read()
+	a.reusable = a.reusable && writeErr == nil
+	return a, err
+}
+
+// exchangeLarge reads while it writes, since a server that has answered may
+// never take the rest.
+func (c *conn) exchangeLarge(body []byte) (answer, error) {
+	written := make(chan error, 1)
+	go func() {
+		_, err := (&net.Buffers{c.head, body}).WriteTo(c.stream)
+		written <- err
+	}()
+	a, err := c.read()
+	if err != nil || !a.ok() {
+		c.close()
+		<-written
+		a.reusable = false
+		return a, err
+	}
+	// A server that accepts early may still be reading, and must get all of it.
+	writeErr := <-written
+	if errors.Is(writeErr, net.ErrClosed) {
+		return a, writeErr // the call was abandoned first
+	}
+	a.reusable = a.reusable && writeErr == nil
+	return a, nil
+}
+
+func (c *conn) read() (answer, error) {
+	// fasthttp would report any failure before the first byte as EOF.
+	if _, err := c.reader.Peek(1); err != nil {
+		return answer{}, err
+	}
+	resp := fasthttp.AcquireResponse()
+	defer fasthttp.ReleaseResponse(resp)
+	resp.StreamBody = true
+	if err := resp.Read(c.reader); err != nil { // passes over 1xx
+		return answer{}, err
+	}
+	body := resp.BodyStream()
+	if body == nil {
+		body = http.NoBody
+	}
+
+	a := answer{status: resp.StatusCode()}
+	a.reusable = !resp.ConnectionClose() && a.status != fasthttp.StatusSwitchingProtocols
+	if a.ok() {
+		return a, discard(body, resp.Header.ContentLength())
+	}
+	a.contentType = string(resp.Header.ContentType())
+	a.retryAfter = string(resp.Header.Peek(fasthttp.HeaderRetryAfter))
+	var err error
+	a.body, err = io.ReadAll(io.LimitReader(body, maxKeptBody))
+	a.reusable = a.reusable && err == nil && len(a.body) < maxKeptBody
+	return a, nil // the status stands, however the body ended
+}
+
+// discard reads a body to its end.
+func discard(body io.Reader, contentLength int) error {
+	const untilClose = -2 // fasthttp's length for a body that the connection's end delimits
+	if contentLength == 0 {
+		return nil
+	}
+	n, err := io.Copy(io.Discard, io.LimitReader(body, maxAnswerBody+1))
+	switch {
+	case n > maxAnswerBody:
+		return errLongBody
+	case contentLength == untilClose && errors.Is(err, syscall.ECONNRESET):
+		return nil // how a close arrives from a server that left our request unread
+	}
+	return err
+}

@@ -1,0 +1,39 @@
+package webhook
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/kzhost/kzhost/internal/config"
+)
+
+// Shorter text is no secret, and would match all over an answer.
+const shortestSecret = 4
+
+// newRedactor hides the URL's userinfo, path and query, and the configured
+// headers' values. Error pages repeat them, and dead letters keep error pages.
+func newRedactor(u *url.URL, headers map[string]config.Secret) *strings.Replacer {
+	secrets := []string{target(u), u.Path, u.RawPath, u.EscapedPath(), u.RawQuery}
+	for _, values := range u.Query() {
+		secrets = append(secrets, values...)
+	}
+	if u.User != nil {
+		password, _ := u.User.Password()
+		secrets = append(secrets, u.User.Username(), password, basicCredentials(u.User))
+	}
+	for _, value := range headers {
+		_, token, _ := strings.Cut(value.Reveal(), " ") // as in "Bearer token"
+		secrets = append(secrets, value.Reveal(), token)
+	}
+
+	// A Replacer takes the first that matches, so the longest go first.
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, secret := range secrets {
+		if len(secret) >= shortestSecret {
+			pairs = append(pairs, secret, config.Secret(secret).String())
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}

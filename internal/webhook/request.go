@@ -1,0 +1,126 @@
+package webhook
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/propagation"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/message"
+)
+
+// request is what every call to one webhook has in common.
+type request struct {
+	fixed     []byte // the request line, and the headers that no message changes
+	fixedType bool   // the file sets Content-Type
+	signer    signer
+}
+
+func newRequest(u *url.URL, cfg *config.Webhook, userAgent string) (*request, error) {
+	signer, err := newSigner(cfg.Secrets)
+	if err != nil {
+		return nil, err
+	}
+	header := http.Header{"Host": {u.Host}, "User-Agent": {userAgent}}
+	if u.User != nil {
+		header.Set("Authorization", "Basic "+basicCredentials(u.User))
+	}
+	for name, value := range cfg.Headers {
+		switch {
+		case !httpguts.ValidHeaderFieldName(name):
+			return nil, fmt.Errorf("headers: %q is not a header name; use letters, digits and hyphens", name)
+		case reserved(name):
+			return nil, fmt.Errorf("headers.%s: kzhost decides this header; remove it", name)
+		case !httpguts.ValidHeaderFieldValue(value.Reveal()):
+			return nil, fmt.Errorf("headers.%s: the value holds a line break or a control character; remove it", name)
+		}
+		header.Set(name, value.Reveal())
+	}
+
+	fixed := bytes.NewBufferString("POST " + target(u) + " HTTP/1.1\r\n")
+	_ = header.Write(fixed) // a Buffer cannot fail
+	return &request{fixed: fixed.Bytes(), fixedType: header["Content-Type"] != nil, signer: signer}, nil
+}
+
+// target returns the path and query as they were written.
+func target(u *url.URL) string {
+	written := cmp.Or(u.RawPath, u.EscapedPath(), "/")
+	if u.RawQuery != "" || u.ForceQuery {
+		written += "?" + u.RawQuery
+	}
+	return string(appendEscaped(nil, written, visible))
+}
+
+func basicCredentials(user *url.Userinfo) string {
+	password, _ := user.Password()
+	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+}
+
+// reserved reports whether a header frames the request or comes from the message.
+func reserved(name string) bool {
+	switch name = strings.ToLower(name); name {
+	case "connection", "content-encoding", "content-length", "transfer-encoding", "upgrade",
+		"idempotency-key", "traceparent", "tracestate", "x-request-id",
+		"webhook-id", "webhook-signature", "webhook-timestamp":
+		return true
+	}
+	return strings.HasPrefix(name, "kz-")
+}
+
+// appendHead appends all that precedes the body of m's request.
+func (r *request) appendHead(ctx context.Context, h head, m *message.Message) head {
+	h = append(h, r.fixed...)
+	h.add("Content-Length", strconv.Itoa(len(m.Body)))
+	if !r.fixedType {
+		h.add("Content-Type", m.ContentType)
+	}
+	h.add("Content-Encoding", m.ContentEncoding)
+	h.add("Idempotency-Key", m.ID)
+	h.add("X-Request-Id", m.CorrelationID())
+	h.add("kz-routing-key", m.RoutingKey)
+	h.add("kz-queue", m.Queue)
+	h.add("kz-attempt", strconv.Itoa(m.Attempt))
+
+	if len(r.signer) == 0 {
+		h.add("webhook-id", m.ID)
+	} else {
+		r.sign(&h, m)
+	}
+
+	for _, header := range m.Headers {
+		switch header.Name {
+		case message.HeaderType, message.HeaderVersion, message.HeaderProducer,
+			message.HeaderCorrelationID, message.HeaderOccurredAt:
+			h.add(header.Name, header.Value)
+		case "traceparent", "tracestate": // ctx has the span that continues them
+		default:
+			h.addForeign(header)
+		}
+	}
+	propagation.TraceContext{}.Inject(ctx, carrier{head: &h})
+	return append(h, "\r\n"...)
+}
+
+func (r *request) sign(h *head, m *message.Message) {
+	id := m.ID
+	if id == "" {
+		// A signature needs an id. A random one is never taken for a duplicate.
+		id = "anonymous_" + rand.Text()
+	}
+	sent := string(appendValue(nil, id))
+	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
+	h.addRaw("webhook-id", sent)
+	h.addRaw("webhook-timestamp", timestamp)
+	h.addRaw("webhook-signature", r.signer.sign(sent, timestamp, m.Body))
+}
