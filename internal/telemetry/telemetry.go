@@ -1,0 +1,132 @@
+// Package telemetry sets up the log, traces and metrics. Every other package is
+// handed a logger, a Tracer and a Meter, and uses only their APIs. Nothing is
+// sent anywhere unless an OTEL_* variable asks for it.
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/google/uuid"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.opentelemetry.io/otel"
+	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
+	"go.opentelemetry.io/otel/metric"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
+	"golang.org/x/time/rate"
+)
+
+const (
+	scope = "github.com/kzhost/kzhost"
+	// A collector that is down must not hold up the exit.
+	maxFlushTime = 3 * time.Second
+)
+
+// Telemetry is one process's traces and metrics.
+type Telemetry struct {
+	// Tracer records nothing unless traces are exported, but always passes an
+	// incoming trace through.
+	Tracer trace.Tracer
+	Meter  metric.Meter
+	// Metrics serves the Meter's instruments, and the process's, to Prometheus.
+	Metrics http.Handler
+
+	shutdowns []func(context.Context) error
+}
+
+// Start reads the OTEL_* variables. It does not wait for a collector.
+func Start(ctx context.Context, version string, log *slog.Logger) (*Telemetry, error) {
+	logErrors(log)
+	res, err := resource.New(ctx,
+		resource.WithAttributes(
+			semconv.ServiceName("kzhost"),
+			semconv.ServiceVersion(version),
+			semconv.ServiceInstanceID(uuid.NewString()), // keeps the counters of several hosts apart
+		),
+		resource.WithTelemetrySDK(),
+		resource.WithFromEnv(),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w; write it as key=value,key=value", err)
+	}
+
+	t := &Telemetry{}
+	if err := t.startTraces(ctx, version, res); err != nil {
+		return nil, err
+	}
+	if err := t.startMetrics(ctx, version, res); err != nil {
+		return nil, errors.Join(err, t.Shutdown(ctx))
+	}
+	return t, nil
+}
+
+func (t *Telemetry) startTraces(ctx context.Context, version string, res *resource.Resource) error {
+	exporter, err := spanExporter(ctx)
+	if err != nil {
+		return err
+	}
+	if exporter == nil {
+		t.Tracer = noop.Tracer{}
+		return nil
+	}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(res), sdktrace.WithBatcher(exporter))
+	t.Tracer = provider.Tracer(scope, trace.WithInstrumentationVersion(version))
+	t.shutdowns = append(t.shutdowns, provider.Shutdown)
+	return nil
+}
+
+func (t *Telemetry) startMetrics(ctx context.Context, version string, res *resource.Resource) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	scraped, err := otelprometheus.New(otelprometheus.WithRegisterer(registry), otelprometheus.WithoutScopeInfo())
+	if err != nil {
+		return fmt.Errorf("set up Prometheus metrics: %w", err)
+	}
+	options := []sdkmetric.Option{sdkmetric.WithResource(res), sdkmetric.WithReader(scraped)}
+
+	exporter, err := metricExporter(ctx)
+	if err != nil {
+		return err
+	}
+	if exporter != nil {
+		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)))
+	}
+	provider := sdkmetric.NewMeterProvider(options...)
+	t.Meter = provider.Meter(scope, metric.WithInstrumentationVersion(version))
+	t.Metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+	t.shutdowns = append(t.shutdowns, provider.Shutdown)
+	return nil
+}
+
+// Shutdown exports what is still buffered, for 3 s at most.
+func (t *Telemetry) Shutdown(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, maxFlushTime)
+	defer cancel()
+	var err error
+	for _, shutdown := range t.shutdowns {
+		err = errors.Join(err, shutdown(ctx))
+	}
+	return err
+}
+
+// logErrors sends the SDK's errors to log: the first few, then one a minute.
+// The SDK offers only process-wide hooks for this.
+func logErrors(log *slog.Logger) {
+	sometimes := &rate.Sometimes{First: 3, Interval: time.Minute}
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
+		sometimes.Do(func() { log.Warn("telemetry failed; messages are not affected", "error", err) })
+	}))
+	otel.SetLogger(logr.FromSlogHandler(log.Handler()))
+}
