@@ -90,6 +90,9 @@ func (w *world) history(q queueSettings) history {
 		return h // nothing was sent, and the tables may not exist
 	}
 	h.pending.add(w.column(`SELECT message_id::text FROM outbox WHERE published_at IS NULL`)...)
+	if w.count(`SELECT count(to_regclass('processed_messages'))`) == 0 {
+		return h // another store is in use
+	}
 	var id string
 	var at time.Time
 	rows, _ := w.db.Query(context.Background(), `SELECT message_id, processed_at FROM processed_messages WHERE consumer = $1`, q.Name)

@@ -1,0 +1,46 @@
+package test
+
+import (
+	"net/http"
+	"slices"
+	"time"
+)
+
+// takeover is how soon another host must carry on after one has died or frozen.
+const takeover = lease + 5*time.Second
+
+// holdFirstCalls keeps the first call for each id open until release, which
+// answers them with status. Every other call gets 200.
+func (h *webhook) holdFirstCalls(status int, ids ...string) (release func()) {
+	released := make(chan struct{})
+	h.answer(func(c call) int {
+		if c.nth > 1 || !slices.Contains(ids, c.id) {
+			return http.StatusOK
+		}
+		c.hold(released)
+		return status
+	})
+	return func() { close(released) }
+}
+
+// awaitMessages waits until at least n deliveries have ended with that result.
+func (h *host) awaitMessages(n int, result string) {
+	h.w.t.Helper()
+	awaitProgress(h.w.t, h.name+" counts the messages as "+result, func() int { return n - h.messages(result) })
+}
+
+// startRivals starts a host with a call for id in progress, then a second host
+// that has been delivered a copy. The script must keep that call open.
+func (w *world) startRivals(id, queue string) (first, second *host) {
+	w.t.Helper()
+	w.configure("", "concurrency: 1\nprefetch: 1\n"+queue) // no room for the copy
+	first = w.start()
+	w.publish(id)
+	w.hook.awaitCall(id, 1)
+
+	w.configure("", queue)
+	second = w.start()
+	w.publish(id)
+	eventually(w.t, "the copy is delivered", func() bool { return w.depth(ordersQueue) == 0 })
+	return first, second
+}
