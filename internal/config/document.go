@@ -62,6 +62,10 @@ func describeSyntax(err error) (line int, text string) {
 		text += "; put a value that begins with * in quotes"
 	case strings.Contains(text, "YAML tag"):
 		text = "put a value that begins with ! in quotes"
+	case strings.Contains(text, "cannot start any token"):
+		text += "; indent with spaces, not tabs, and put a value that begins with @, % or a backtick in quotes"
+	case strings.HasPrefix(text, "mapping values are not allowed"):
+		text += `; check the indentation, that a plain space follows the colon of the key before, and that a value with ": " is in quotes`
 	case strings.Contains(context, "flow"):
 		text += "; inside [ ] or { }, put ${...} in quotes"
 	case strings.Contains(context, "block"):

@@ -71,7 +71,7 @@ func (x *expander) lookUp(ref string) (string, error) {
 	if match := fileName.FindStringSubmatch(ref); match != nil {
 		data, err := x.folder.read(match[1])
 		if err != nil {
-			x.total += len(data)
+			x.total += len(data) // reading it cost as much as if it had been taken
 			return "", fmt.Errorf("cannot read %q: %w", match[1], err)
 		}
 		return strings.TrimSuffix(strings.TrimSuffix(string(data), "\n"), "\r"), nil

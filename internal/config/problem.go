@@ -85,7 +85,7 @@ func suggest(typed string, known []string) string {
 			nearest, least = key, distance
 		}
 	}
-	if nearest == "" {
+	if nearest == "" || typed == "" {
 		return "the keys here are " + strings.Join(known, ", ")
 	}
 	return "did you mean " + nearest + "?"

@@ -26,7 +26,7 @@ type headerName string
 
 // The headers that describe the message or frame the request.
 var ownHeader = regexp.MustCompile(`(?i)^(kz-.*|webhook-.*|idempotency-key|x-request-id|traceparent|tracestate|` +
-	`content-type|content-length|transfer-encoding|connection|host)$`)
+	`content-encoding|content-length|transfer-encoding|connection|upgrade)$`)
 
 func (n *headerName) parse(text string) error {
 	*n = headerName(textproto.CanonicalMIMEHeaderKey(text))
