@@ -35,6 +35,9 @@ type RabbitMQOptions struct {
 }
 
 // RabbitMQ is a private RabbitMQ node. Start follows Kill or Stop, on the same data and ports.
+//
+// A node that is killed just after a quorum queue was declared brings that queue
+// back empty, confirmed messages notwithstanding. Let a new queue age two seconds first.
 type RabbitMQ struct {
 	*daemon.Server
 	options RabbitMQOptions
