@@ -1,0 +1,105 @@
+// Command bench measures kzhost's binary beside the kit's algorithms and the
+// broker's ceilings, on private servers. docs/performance.md gives the method.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/kzhost/kzhost/bench/peer"
+	"github.com/kzhost/kzhost/internal/devstack"
+)
+
+// peerVariable holds a peer.Job as JSON, and makes this binary that peer.
+const peerVariable = "BENCH_PEER"
+
+type options struct {
+	paths, contenders       string
+	runs, count, kitWorkers int
+	kzhost, plugin          string
+	settings, queueSettings string
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	var err error
+	if job := os.Getenv(peerVariable); job != "" {
+		err = runPeer(ctx, job)
+	} else {
+		err = runOnPrivateServers(ctx, parseFlags())
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parseFlags() options {
+	var o options
+	flag.StringVar(&o.paths, "paths", "relay,webhook,plugin", "the paths to measure")
+	flag.StringVar(&o.contenders, "contenders", "kzhost,kit,ceiling", "the contenders to run")
+	flag.IntVar(&o.runs, "runs", 3, "runs of each contender")
+	flag.IntVar(&o.count, "count", 60000, "messages in each run")
+	flag.IntVar(&o.kitWorkers, "kit-workers", 32, "the kit consumer's concurrency, and the size of its pools")
+	flag.StringVar(&o.kzhost, "kzhost", "bin/kzhost", "the binary to measure")
+	flag.StringVar(&o.plugin, "plugin", "bin/decode.wasm", "the module for the plugin path")
+	flag.StringVar(&o.settings, "settings", "", "YAML to merge into kzhost.yaml, such as 'outbox: {batch-size: 2000}'")
+	flag.StringVar(&o.queueSettings, "queue-settings", "", "YAML to merge into its one queue, such as 'concurrency: 64'")
+	flag.Parse()
+	return o
+}
+
+func runPeer(ctx context.Context, encoded string) error {
+	var job peer.Job
+	if err := json.Unmarshal([]byte(encoded), &job); err != nil {
+		return err
+	}
+	return job.Run(ctx)
+}
+
+func runOnPrivateServers(ctx context.Context, o options) error {
+	if min(o.runs, o.count, o.kitWorkers) < 1 {
+		return errors.New("-runs, -count and -kit-workers must be at least 1")
+	}
+	entries, err := choose(o.paths, o.contenders)
+	if err != nil {
+		return err
+	}
+	stack, err := devstack.StartWith(ctx, devstack.RabbitMQOptions{},
+		devstack.PostgresOptions{Settings: map[string]string{"max_connections": fmt.Sprint(100 + o.kitWorkers)}})
+	if err != nil {
+		return err
+	}
+	defer stack.Close()
+	s, err := connect(ctx, stack.Broker.URL(), stack.Database.URL())
+	if err != nil {
+		return err
+	}
+	defer s.close(ctx)
+	return measure(ctx, s, entries, o, os.Stdout)
+}
+
+// measure gives the entries their runs in turn, so that a drift in the machine's speed falls on all.
+func measure(ctx context.Context, s *servers, entries []entry, o options, out io.Writer) error {
+	printSetting(out, s, o)
+	results := map[entry][]result{}
+	for run := 1; run <= o.runs; run++ {
+		for _, e := range entries {
+			r, err := runTrial(ctx, s, e, o)
+			if err != nil {
+				return fmt.Errorf("%s, %s, run %d: %w", e.path, e.contender, run, err)
+			}
+			fmt.Fprintf(out, "run %d of %d: %-8s %-8s %7.0f msg/s\n", run, o.runs, e.path, e.contender, r.rate)
+			results[e] = append(results[e], r)
+		}
+	}
+	return printReport(out, entries, results)
+}
