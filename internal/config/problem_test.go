@@ -12,14 +12,14 @@ func TestAllProblemsComeAtOnceInFileOrder(t *testing.T) {
 	got := refusal(t, `queues:
   - name: a
     retry:
-      max-attemps: 3
+      max-atempt: 3
     timeout: 30
   - bind: x
 broker:
   url: ${AMQP_URL}
 `, "KZHOST_LOG_LEVEL=loud")
 	equal(t, strings.Split(got, "\n"), []string{
-		"kzhost.yaml:4: queues[0].retry.max-attemps: unknown key (did you mean max-attempts?)",
+		"kzhost.yaml:4: queues[0].retry.max-atempt: unknown key (did you mean max-attempts?)",
 		"kzhost.yaml:5: queues[0].timeout: needs a unit: add ms, s, m, h or d, as in 30s",
 		"kzhost.yaml:6: queues[1].name: is required",
 		"kzhost.yaml:8: broker.url: the environment variable AMQP_URL is not set (set it, or write ${AMQP_URL:-default})",

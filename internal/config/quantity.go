@@ -57,15 +57,15 @@ func (d *duration) parse(text string) error {
 	}
 	var total time.Duration
 	for _, part := range durationPart.FindAllStringSubmatch(text, -1) {
-		amount, unit, factor := part[1], part[2], time.Duration(1)
+		amount, unit, factor := part[1], part[2], 1
 		if unit == "d" {
 			unit, factor = "h", 24
 		}
 		parsed, err := time.ParseDuration(amount + unit)
-		if err != nil || parsed > (maxDuration-total)/factor {
+		if err != nil || parsed > (maxDuration-total)/time.Duration(factor) {
 			return errors.New("must be at most 36500d")
 		}
-		total += parsed * factor
+		total += parsed * time.Duration(factor)
 	}
 	*d = duration(total)
 	return nil

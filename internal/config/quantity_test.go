@@ -39,7 +39,7 @@ func TestADurationNeverOverflows(t *testing.T) {
 func TestASizeIsItsNumberTimesItsUnit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		n := rapid.Int64Range(0, 1<<20).Draw(t, "n")
-		for unit, bytes := range map[string]int64{"KiB": 1 << 10, "MiB": 1 << 20, " GiB": 1 << 30, "Mi": 1 << 20, "kB": 1e3, "mb": 1e6, "GB": 1e9} {
+		for unit, bytes := range map[string]int64{"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "Mi": 1 << 20, "kB": 1e3, "mb": 1e6, "GB": 1e9} {
 			var got size
 			if err := got.parse(fmt.Sprint(n) + unit); err != nil || int64(got) != n*bytes {
 				t.Fatalf("%d%s is %d, %v", n, unit, got, err)
