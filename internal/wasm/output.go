@@ -57,11 +57,15 @@ func (o *output) stdoutLine(line []byte) {
 
 func (o *output) stderrLine(line []byte) {
 	switch {
-	case o.report == nil && !bytes.HasPrefix(line, []byte(goPanic)) && !bytes.HasPrefix(line, []byte(goFatal)):
+	case o.report == nil && !beginsReport(line):
 		o.log.write(o.call, slog.LevelWarn, line, nil)
 	case len(o.report) <= maxDetail:
 		o.report = append(append(o.report, line...), '\n')
 	}
+}
+
+func beginsReport(text []byte) bool {
+	return bytes.HasPrefix(text, []byte(goPanic)) || bytes.HasPrefix(text, []byte(goFatal))
 }
 
 // finish ends a call, and returns the crash report if it crashed. If it did not,
@@ -90,6 +94,9 @@ type stream struct {
 
 // Write counts a long line as several, so that one with no end is a flood too.
 func (s *stream) Write(p []byte) (int, error) {
+	if beginsReport(p) {
+		s.flush() // an unfinished line must not hide it
+	}
 	for part := range bytes.Lines(p) {
 		part, ended := bytes.CutSuffix(part, []byte("\n"))
 		s.output.count((s.length+len(part))/maxLine - s.length/maxLine)

@@ -38,8 +38,16 @@ func load(ctx context.Context, q config.Queue, log *slog.Logger) (*Plugin, error
 	if err != nil {
 		return nil, err
 	}
-	if err := program.checkABI(q.Wasm.Memory); err != nil {
+	p, err := newPlugin(ctx, program, q, log)
+	if err != nil {
 		return nil, errors.Join(err, program.close())
+	}
+	return p, nil
+}
+
+func newPlugin(ctx context.Context, program *program, q config.Queue, log *slog.Logger) (*Plugin, error) {
+	if err := program.checkABI(q.Wasm.Memory); err != nil {
+		return nil, err
 	}
 	guestLog := newGuestLog(log)
 	p := &Plugin{
@@ -50,7 +58,8 @@ func load(ctx context.Context, q config.Queue, log *slog.Logger) (*Plugin, error
 	ctx, cancel := context.WithTimeout(ctx, q.Timeout)
 	defer cancel()
 	if outcome := p.call(ctx, nil); outcome.Kind != message.Done {
-		return nil, errors.Join(errors.New(strings.TrimSpace(outcome.Reason+"\n"+outcome.Detail)), p.Close())
+		p.pool.close()
+		return nil, errors.New(strings.TrimSpace(outcome.Reason + "\n" + outcome.Detail))
 	}
 	return p, nil
 }
