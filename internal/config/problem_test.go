@@ -168,3 +168,16 @@ func TestNoErrorShowsAValue(t *testing.T) {
 		}
 	}
 }
+
+func TestASecretThatSlipsIntoAKeyIsNotShown(t *testing.T) {
+	for _, webhook := range []string{
+		"{url: http://h/a," + canary + "}",
+		"{url: http://h, headers: {Authorization: a," + canary + "}}",
+		"{url: http://h, headers: {Authorization Bearer " + canary + ": x}}",
+		"{'http://u:" + canary + "@h': x}",
+	} {
+		if got := refusal(t, base+"queues: [{name: q, webhook: "+webhook+"}]"); strings.Contains(got, canary) || strings.Contains(got, "YAML") {
+			t.Errorf("%s\ngives: %s", webhook, got)
+		}
+	}
+}

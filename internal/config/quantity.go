@@ -114,3 +114,10 @@ func (r *rate) parse(text string) error {
 	}
 	return nil
 }
+
+// ParseDuration reads a duration as kzhost.yaml has them.
+func ParseDuration(text string) (time.Duration, error) {
+	var d duration
+	err := d.parse(text)
+	return time.Duration(d), err
+}
