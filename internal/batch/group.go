@@ -1,0 +1,70 @@
+// Package batch turns many callers' round trips into one. Whatever gathers while
+// a batch is in flight goes out as the next, so an idle system adds no delay and
+// a busy one makes large batches.
+package batch
+
+import (
+	"context"
+	"runtime"
+	"sync"
+)
+
+// Group gathers the items of concurrent callers and flushes them, one batch at a time.
+type Group[T any] struct {
+	flush func([]T) []error
+
+	mu        sync.Mutex
+	gathering *batch[T]
+	flushing  bool
+}
+
+type batch[T any] struct {
+	items []T
+	errs  []error
+	done  chan struct{}
+}
+
+// NewGroup returns a group that calls flush, which must end in bounded time and
+// return one error for each item. A batch is as large as its callers are many.
+func NewGroup[T any](flush func([]T) []error) *Group[T] {
+	return &Group[T]{flush: flush}
+}
+
+// Do adds item to the next batch and returns its result. If ctx ends first, the
+// item is still flushed.
+func (g *Group[T]) Do(ctx context.Context, item T) error {
+	g.mu.Lock()
+	if g.gathering == nil {
+		g.gathering = &batch[T]{done: make(chan struct{})}
+	}
+	b, i := g.gathering, len(g.gathering.items)
+	b.items = append(b.items, item)
+	if !g.flushing {
+		g.flushing = true
+		go g.flushAll()
+	}
+	g.mu.Unlock()
+
+	select {
+	case <-b.done:
+		return b.errs[i]
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// flushAll lives only while there are items, so a group needs no closing.
+func (g *Group[T]) flushAll() {
+	for {
+		runtime.Gosched() // callers that can already run join this batch
+		g.mu.Lock()
+		b := g.gathering
+		g.gathering, g.flushing = nil, b != nil
+		g.mu.Unlock()
+		if b == nil {
+			return
+		}
+		b.errs = g.flush(b.items)
+		close(b.done)
+	}
+}
