@@ -1,0 +1,159 @@
+package broker
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const (
+	// gapPatience is how long acks wait behind a slower message, to go out as one.
+	gapPatience = 20 * time.Millisecond
+	// ackFlight is the time left between the last ack and the close. A quorum
+	// queue's channel may still be holding acks back, and drops them as it closes.
+	ackFlight = 200 * time.Millisecond
+)
+
+// slot is one unacked delivery.
+type slot struct {
+	tag     uint64
+	settled bool
+}
+
+// window holds the unacked deliveries of a channel, in the order of their tags.
+type window struct {
+	slots   []*slot
+	settled int
+}
+
+func (w *window) track(tag uint64) *slot {
+	s := &slot{tag: tag}
+	w.slots = append(w.slots, s)
+	return s
+}
+
+func (w *window) settle(s *slot) {
+	s.settled = true
+	w.settled++
+}
+
+// takePrefix returns the tag whose multiple-ack covers the settled deliveries at
+// the front, or 0. That tag is itself unacked, as the broker demands.
+func (w *window) takePrefix() (tag uint64) {
+	for len(w.slots) > 0 && w.slots[0].settled {
+		tag, w.slots = w.slots[0].tag, w.slots[1:]
+		w.settled--
+	}
+	return tag
+}
+
+// takeRest returns the tags of all settled deliveries, to be acked one by one.
+func (w *window) takeRest() (tags []uint64) {
+	w.slots = slices.DeleteFunc(w.slots, func(s *slot) bool {
+		if s.settled {
+			tags = append(tags, s.tag)
+		}
+		return s.settled
+	})
+	w.settled = 0
+	return tags
+}
+
+// acker sends a channel's acks. Multiple-acks halve the broker's work, so it
+// prefers them, but never lets one slow message use up the prefetch.
+type acker struct {
+	ch        *amqp.Channel
+	maxBehind int // settled deliveries that may wait behind a gap
+	wake      chan struct{}
+	stopping  chan struct{}
+	stopped   chan struct{}
+	lastAck   time.Time
+
+	mu     sync.Mutex
+	window window
+}
+
+func startAcker(ch *amqp.Channel, prefetch int) *acker {
+	a := &acker{
+		ch:        ch,
+		maxBehind: prefetch / 4,
+		wake:      make(chan struct{}, 1),
+		stopping:  make(chan struct{}),
+		stopped:   make(chan struct{}),
+	}
+	go a.run()
+	return a
+}
+
+func (a *acker) track(tag uint64) *slot {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.window.track(tag)
+}
+
+func (a *acker) settle(s *slot) {
+	a.mu.Lock()
+	a.window.settle(s)
+	a.mu.Unlock()
+	select {
+	case a.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (a *acker) stop() {
+	close(a.stopping)
+	<-a.stopped
+}
+
+func (a *acker) run() {
+	defer close(a.stopped)
+	var impatient <-chan time.Time
+	for {
+		select {
+		case <-a.wake:
+			runtime.Gosched() // the rest of the same completed batch is about to settle
+			if advanced, behind := a.flush(a.maxBehind); !behind {
+				impatient = nil
+			} else if advanced || impatient == nil {
+				impatient = time.After(gapPatience)
+			}
+		case <-impatient:
+			a.flush(0)
+			impatient = nil
+		case <-a.stopping:
+			a.flush(0)
+			if !a.ch.IsClosed() {
+				time.Sleep(ackFlight - time.Since(a.lastAck))
+			}
+			return
+		}
+	}
+}
+
+// flush acks the settled prefix, and the rest if they are more than maxBehind.
+// A failed ack means a closed channel, which the subscription reports.
+func (a *acker) flush(maxBehind int) (advanced, behind bool) {
+	a.mu.Lock()
+	prefix := a.window.takePrefix()
+	var singles []uint64
+	if a.window.settled > maxBehind {
+		singles = a.window.takeRest()
+	}
+	behind = a.window.settled > 0
+	a.mu.Unlock()
+
+	if prefix != 0 {
+		_ = a.ch.Ack(prefix, true)
+	}
+	for _, tag := range singles {
+		_ = a.ch.Ack(tag, false)
+	}
+	if prefix != 0 || len(singles) > 0 {
+		a.lastAck = time.Now()
+	}
+	return prefix != 0, behind
+}

@@ -1,0 +1,69 @@
+package broker
+
+import (
+	"errors"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// DeclareExchange creates a durable exchange, unless an equal one exists.
+func (c *Conn) DeclareExchange(name, kind string) error {
+	return c.request(func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclare(name, kind, true, false, false, false, nil)
+	})
+}
+
+// DeclareQueue creates a durable queue, unless an equal one exists.
+func (c *Conn) DeclareQueue(name string, arguments Table) error {
+	return c.request(func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclare(name, true, false, false, false, arguments)
+		return err
+	})
+}
+
+// Bind routes the messages of an exchange that match key to a queue.
+func (c *Conn) Bind(queue, exchange, key string) error {
+	return c.request(func(ch *amqp.Channel) error {
+		return ch.QueueBind(queue, key, exchange, false, nil)
+	})
+}
+
+// Depth returns how many messages of a queue are ready for delivery.
+func (c *Conn) Depth(queue string) (int, error) {
+	var q amqp.Queue
+	err := c.request(func(ch *amqp.Channel) (err error) {
+		q, err = ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+		return err
+	})
+	return q.Messages, err
+}
+
+// IsNotFound reports whether err says that a queue or an exchange does not exist.
+func IsNotFound(err error) bool {
+	e, ok := errors.AsType[*RefusedError](err)
+	return ok && e.Code == amqp.NotFound
+}
+
+// checkExchange spares a batch the closed channel that publishing to a missing
+// exchange would cost it.
+func (c *Conn) checkExchange(name string) error {
+	if _, known := c.exchanges.Load(name); known || name == "" {
+		return nil
+	}
+	err := c.request(func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclarePassive(name, amqp.ExchangeTopic, true, false, false, false, nil)
+	})
+	if err == nil {
+		c.exchanges.Store(name, true)
+	}
+	return err
+}
+
+func (c *Conn) request(do func(*amqp.Channel) error) error {
+	ch, err := c.takeChannel()
+	if err != nil {
+		return err
+	}
+	defer c.putChannel(ch)
+	return classify(do(ch.Channel))
+}

@@ -1,0 +1,105 @@
+package broker
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const (
+	// MaxName is the most bytes in an exchange, a routing key, an id or a header's name.
+	MaxName = 255
+
+	// All headers and properties travel in one frame, to which the broker adds its own.
+	frameSize    = 128 << 10
+	frameReserve = 4 << 10
+)
+
+// Table holds AMQP headers or arguments.
+type Table = amqp.Table
+
+// Properties is a message's body, headers and properties.
+type Properties = amqp.Publishing
+
+// Persistent is the DeliveryMode of a message that survives a restart of the broker.
+const Persistent = amqp.Persistent
+
+// Publishing is a message and where to send it.
+type Publishing struct {
+	Exchange, Key string
+	Properties
+}
+
+// HeaderRoom returns how many more bytes of headers the message can carry, by
+// the measure of HeaderSize. It is negative if there are too many.
+func (p *Publishing) HeaderRoom() int {
+	const fixed = 64 // the frame's own fields, and the lengths of the strings
+	size := fixed + valueSize(p.Headers) + len(p.ContentType) + len(p.ContentEncoding) +
+		len(p.CorrelationId) + len(p.ReplyTo) + len(p.MessageId) + len(p.Type) + len(p.AppId)
+	return frameSize - frameReserve - size
+}
+
+// check refuses what would make the library or the broker end the whole connection.
+func (p *Publishing) check(negotiatedFrame int) error {
+	for _, s := range [...]struct{ what, text string }{
+		{"exchange", p.Exchange}, {"routing key", p.Key}, {"message id", p.MessageId},
+	} {
+		if len(s.text) > MaxName {
+			return fmt.Errorf("its %s is longer than %d bytes", s.what, MaxName)
+		}
+	}
+	if over := max(frameSize-negotiatedFrame, 0) - p.HeaderRoom(); over > 0 {
+		return fmt.Errorf("its headers are too large for one frame, or one has a name longer than %d bytes", MaxName)
+	}
+	return nil
+}
+
+// HeaderSize returns no less than the bytes that a header takes on the wire. One
+// that cannot be sent at all is larger than any frame.
+func HeaderSize(name string, value any) int {
+	if len(name) > MaxName {
+		return math.MaxInt32
+	}
+	return 1 + len(name) + valueSize(value)
+}
+
+func valueSize(value any) int {
+	size := 5 // a type and a length
+	switch v := value.(type) {
+	case string:
+		size += len(v)
+	case []byte:
+		size += len(v)
+	case []any:
+		for _, item := range v {
+			size += valueSize(item)
+		}
+	case Table:
+		for name, item := range v {
+			size += HeaderSize(name, item)
+		}
+	default:
+		size += 4 // no number or time takes more than a type and 8 bytes
+	}
+	return size
+}
+
+// Carrier lets OpenTelemetry read and write a trace in headers.
+type Carrier Table
+
+// Get returns a header, if it is text.
+func (c Carrier) Get(name string) string {
+	text, _ := c[name].(string)
+	return text
+}
+
+// Set writes a header.
+func (c Carrier) Set(name, value string) { c[name] = value }
+
+// Keys returns the names of the headers.
+func (c Carrier) Keys() []string {
+	return slices.Collect(maps.Keys(c))
+}

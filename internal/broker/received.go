@@ -1,0 +1,113 @@
+package broker
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/kzhost/kzhost/internal/message"
+)
+
+// Received is a message as the broker handed it over.
+type Received struct {
+	raw amqp.Delivery
+}
+
+// Exchange returns the exchange that the message last passed through.
+func (r *Received) Exchange() string { return r.raw.Exchange }
+
+// Headers returns the headers, which the caller must not change.
+func (r *Received) Headers() Table { return r.raw.Headers }
+
+// Body returns the body.
+func (r *Received) Body() []byte { return r.raw.Body }
+
+// Redeliveries returns how often a quorum queue has had to take the message back.
+func (r *Received) Redeliveries() int {
+	if !r.raw.Redelivered {
+		return 0 // any count is then the publisher's, not the broker's
+	}
+	return Int(r.raw.Headers["x-delivery-count"])
+}
+
+// Message returns the message in a handler's terms, without the broker's bookkeeping.
+func (r *Received) Message() message.Message {
+	headers := make([]message.Header, 0, len(r.raw.Headers))
+	for name, value := range r.raw.Headers {
+		if !isBookkeeping(name) {
+			headers = append(headers, message.Header{Name: name, Value: Text(value)})
+		}
+	}
+	return message.Message{
+		ID:              r.raw.MessageId,
+		RoutingKey:      r.raw.RoutingKey,
+		ContentType:     r.raw.ContentType,
+		ContentEncoding: r.raw.ContentEncoding,
+		Headers:         headers,
+		Body:            r.raw.Body,
+	}
+}
+
+// Republish returns a persistent copy for another destination. It leaves out
+// what would route the copy elsewhere too (CC, BCC), have it refused (user_id),
+// or make it expire.
+func (r *Received) Republish(exchange, key string) *Publishing {
+	headers := make(Table, len(r.raw.Headers))
+	for name, value := range r.raw.Headers {
+		if !isBookkeeping(name) && name != "CC" && name != "BCC" {
+			headers[name] = value
+		}
+	}
+	return &Publishing{Exchange: exchange, Key: key, Properties: Properties{
+		Headers:         headers,
+		ContentType:     r.raw.ContentType,
+		ContentEncoding: r.raw.ContentEncoding,
+		DeliveryMode:    Persistent,
+		Priority:        r.raw.Priority,
+		CorrelationId:   r.raw.CorrelationId,
+		ReplyTo:         r.raw.ReplyTo,
+		MessageId:       r.raw.MessageId,
+		Timestamp:       r.raw.Timestamp,
+		Type:            r.raw.Type,
+		AppId:           r.raw.AppId,
+		Body:            r.raw.Body,
+	}}
+}
+
+func isBookkeeping(header string) bool {
+	return header == "x-death" || header == "x-delivery-count" || header == "x-acquired-count" ||
+		strings.HasPrefix(header, "x-first-death-") || strings.HasPrefix(header, "x-last-death-")
+}
+
+// Text renders a header's value as message.Header describes; an absent one is "".
+func Text(value any) string {
+	switch v := value.(type) {
+	case nil:
+		return ""
+	case string:
+		return v
+	case []byte:
+		return string(v)
+	case time.Time:
+		return v.UTC().Format(time.RFC3339)
+	}
+	text, err := json.Marshal(value)
+	if err != nil {
+		return fmt.Sprint(value) // NaN, and times past the year 9999
+	}
+	return string(text)
+}
+
+// Int returns a header's value if it is a 32-bit or 64-bit integer, and otherwise 0.
+func Int(value any) int {
+	switch v := value.(type) {
+	case int32:
+		return int(v)
+	case int64:
+		return int(v)
+	}
+	return 0
+}

@@ -1,0 +1,87 @@
+package topology
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kzhost/kzhost/internal/batch"
+	"github.com/kzhost/kzhost/internal/broker"
+	"github.com/kzhost/kzhost/internal/timing"
+)
+
+// repairInterval bounds how long a deleted binding stays deleted: nothing that a
+// consumer can see tells it of one.
+const repairInterval = 30 * time.Second
+
+// Keeper declares a topology again whenever part of it may be gone. It has a
+// connection of its own, which no alarm blocks.
+type Keeper struct {
+	dial     func() (*broker.Conn, error)
+	log      *slog.Logger
+	passes   *batch.Group[struct{}]
+	mismatch atomic.Value // the text of the last one
+
+	mu   sync.Mutex
+	conn *broker.Conn
+}
+
+// NewKeeper returns a keeper whose connections end with ctx.
+func NewKeeper(ctx context.Context, t Topology, dialer *broker.Dialer, log *slog.Logger) *Keeper {
+	k := &Keeper{log: log, dial: func() (*broker.Conn, error) { return dialer.Dial(ctx, "topology") }}
+	k.passes = batch.NewGroup(func(callers []struct{}) []error { return batch.All(len(callers), k.declare(t)) })
+	return k
+}
+
+// Run repairs the topology now and then, until ctx ends.
+func (k *Keeper) Run(ctx context.Context) error {
+	for timing.Sleep(ctx, repairInterval) {
+		_ = k.Repair(ctx) // the publisher reports an outage
+	}
+	if k.mu.TryLock() { // a declaration that hangs is cut with the keeper's own context
+		defer k.mu.Unlock()
+		if k.conn != nil {
+			k.conn.Close()
+		}
+	}
+	return nil
+}
+
+// Declare declares the whole topology, and returns all that the broker refused.
+// Concurrent callers share one pass.
+func (k *Keeper) Declare(ctx context.Context) error {
+	return k.passes.Do(ctx, struct{}{})
+}
+
+// DeclareQueue declares a queue that is not part of the topology.
+func (k *Keeper) DeclareQueue(q Queue) error {
+	return k.declare(Topology{Queues: []Queue{q}})
+}
+
+// Repair is Declare for a host that is already running. It fails only in an
+// outage: a queue that someone has replaced is logged, and stops no other.
+func (k *Keeper) Repair(ctx context.Context) error {
+	err := k.Declare(ctx)
+	if errors.Is(err, broker.ErrOffline) || ctx.Err() != nil {
+		return err
+	}
+	if mismatch := fmt.Sprint(err); k.mismatch.Swap(mismatch) != mismatch && err != nil {
+		k.log.Error("the broker no longer matches the file", "error", err)
+	}
+	return nil
+}
+
+func (k *Keeper) declare(t Topology) (err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.conn == nil || k.conn.Closed() {
+		if k.conn, err = k.dial(); err != nil {
+			return err
+		}
+	}
+	return t.Declare(k.conn)
+}
