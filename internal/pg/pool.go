@@ -1,0 +1,83 @@
+// Package pg is kzhost's way to PostgreSQL: pools, bounded transactions, the
+// classes of errors, and the tables that the parts need. It keeps no state in a
+// session, so PgBouncer in transaction mode works.
+package pg
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/kzhost/kzhost/internal/config"
+)
+
+const connectTimeout = 5 * time.Second
+
+// Pool is a pool of connections to one database.
+type Pool struct {
+	*pgxpool.Pool
+}
+
+// Open returns a pool that connects when it is first used.
+func Open(ctx context.Context, url config.Secret, maxConnections int) (*Pool, error) {
+	cfg, err := pgxpool.ParseConfig(url.Reveal())
+	if err != nil {
+		// Only the cause: the error itself quotes the URL.
+		return nil, fmt.Errorf("database.url cannot be used: %w", errors.Unwrap(err))
+	}
+	cfg.MaxConns = int32(maxConnections)
+	cfg.PingTimeout = connectTimeout
+	conn := cfg.ConnConfig
+	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // no named statements
+	conn.RuntimeParams["client_encoding"] = "UTF8"
+	if conn.RuntimeParams["application_name"] == "" {
+		conn.RuntimeParams["application_name"] = "kzhost"
+	}
+	if conn.ConnectTimeout == 0 {
+		conn.ConnectTimeout = connectTimeout
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, cfg)
+	return &Pool{pool}, err
+}
+
+// Quote returns a table's name for use in SQL.
+func Quote(name config.TableName) string {
+	if name.Schema == "" {
+		return pgx.Identifier{name.Name}.Sanitize()
+	}
+	return pgx.Identifier{name.Schema, name.Name}.Sanitize()
+}
+
+// IsBadData reports whether the database refused a statement for the values in
+// it, so that trying again with the same ones cannot help.
+func IsBadData(err error) bool {
+	class := errorClass(err)
+	return class == "22" || class == "23"
+}
+
+// IsOutage reports whether err may pass by itself: the server is out of reach,
+// starting, stopping, full or busy.
+func IsOutage(err error) bool {
+	switch errorClass(err) {
+	case "08", "40", "53", "55", "57":
+		return true
+	case "":
+		_, refused := errors.AsType[*tls.CertificateVerificationError](err)
+		_, mismatch := errors.AsType[*MismatchError](err)
+		return err != nil && !refused && !mismatch
+	}
+	return false
+}
+
+func errorClass(err error) string {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && len(e.Code) > 2 {
+		return e.Code[:2]
+	}
+	return ""
+}

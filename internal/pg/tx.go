@@ -1,0 +1,85 @@
+package pg
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// roundTripTimeout ends the wait for a server that has gone silent.
+const roundTripTimeout = 30 * time.Second
+
+// The first three settings free our locks if this host freezes, whether or not it
+// is reading a result just then, and bound our wait for another's.
+//
+// The others leave the planner only index scans. Our tables swing between empty
+// and huge faster than their statistics, and an index scan takes its locks in
+// key order, so two hosts cannot deadlock.
+const settingsSQL = `SELECT
+	set_config('idle_in_transaction_session_timeout', '10s', true),
+	set_config('tcp_user_timeout', '10000', true),
+	set_config('lock_timeout', '2s', true),
+	set_config('enable_seqscan', 'off', true),
+	set_config('enable_bitmapscan', 'off', true),
+	set_config('jit', 'off', true)`
+
+// Tx is a READ COMMITTED transaction. Each Send is one round trip, however many
+// statements it holds; BEGIN travels with the first and COMMIT with the last.
+type Tx struct {
+	conn  *pgxpool.Conn
+	begun bool
+}
+
+// Begin reserves a connection for a transaction. The caller must call End.
+func (p *Pool) Begin(ctx context.Context) (*Tx, error) {
+	conn, err := p.Acquire(ctx)
+	return &Tx{conn: conn}, err
+}
+
+// Transact runs the statements that queue adds as one transaction, in one round trip.
+func (p *Pool) Transact(ctx context.Context, queue func(*pgx.Batch)) error {
+	tx, err := p.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer tx.End(ctx)
+	return tx.Commit(ctx, queue)
+}
+
+// Send runs the statements that queue adds.
+func (tx *Tx) Send(ctx context.Context, queue func(*pgx.Batch)) error {
+	ctx, cancel := context.WithTimeout(ctx, roundTripTimeout)
+	defer cancel()
+	b := &pgx.Batch{}
+	if !tx.begun {
+		tx.begun = true
+		b.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
+		b.Queue(settingsSQL)
+	}
+	queue(b)
+	return tx.conn.SendBatch(ctx, b).Close()
+}
+
+// Commit runs the statements that queue adds, and commits.
+func (tx *Tx) Commit(ctx context.Context, queue func(*pgx.Batch)) error {
+	return tx.Send(ctx, func(b *pgx.Batch) {
+		queue(b)
+		b.Queue("COMMIT")
+	})
+}
+
+// End rolls back what was not committed and frees the connection. Calling it again does nothing.
+func (tx *Tx) End(ctx context.Context) {
+	if tx.conn == nil {
+		return
+	}
+	if tx.conn.Conn().PgConn().TxStatus() != 'I' {
+		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+		defer cancel()
+		_, _ = tx.conn.Exec(ctx, "ROLLBACK") // if this fails, the pool closes the connection
+	}
+	tx.conn.Release()
+	tx.conn = nil
+}
