@@ -1,0 +1,78 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/semconv/v1.45.0/messagingconv"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/kzhost/kzhost/internal/broker"
+	"github.com/kzhost/kzhost/internal/message"
+)
+
+// instruments records a table's spans and metrics.
+type instruments struct {
+	tracer    trace.Tracer
+	spanStart []trace.SpanStartOption
+
+	sent atomic.Int64
+	rows [failed + 1]atomic.Int64
+}
+
+func newInstruments(opts Options) (*instruments, error) {
+	send := []attribute.KeyValue{
+		semconv.MessagingSystemNameRabbitMQ,
+		semconv.MessagingOperationName("publish"),
+		semconv.MessagingOperationTypeSend,
+	}
+	in := &instruments{
+		tracer:    opts.Tracer,
+		spanStart: []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(send...)},
+	}
+	sent, err1 := messagingconv.NewClientSentMessagesObservable(opts.Meter)
+	rows, err2 := opts.Meter.Int64ObservableCounter("kzhost.outbox.rows", metric.WithDescription("Tries of outbox rows, by result."))
+	table := attribute.String("table", opts.Table.Name.String())
+	_, err3 := opts.Meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		o.ObserveInt64(sent.Inst(), in.sent.Load(), metric.WithAttributes(send...), metric.WithAttributes(table))
+		for r, name := range map[result]string{published: "published", dropped: "dropped", retried: "retried", failed: "failed"} {
+			o.ObserveInt64(rows, in.rows[r].Load(), metric.WithAttributes(table, attribute.String("result", name)))
+		}
+		return nil
+	}, sent.Inst(), rows)
+	return in, errors.Join(err1, err2, err3)
+}
+
+// startSend starts a row's span in the trace of its traceparent, and hands the
+// trace on in the message.
+func (in *instruments) startSend(ctx context.Context, r *row) {
+	m := r.message
+	carrier := broker.Carrier(m.Headers)
+	ctx, r.span = in.tracer.Start(propagation.TraceContext{}.Extract(ctx, carrier), "publish", in.spanStart...)
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	if r.span.IsRecording() {
+		r.span.SetName("publish " + m.Exchange)
+		r.span.SetAttributes(
+			semconv.MessagingDestinationName(m.Exchange),
+			semconv.RabbitMQDestinationRoutingKey(m.Key),
+			semconv.MessagingMessageID(m.MessageId),
+			semconv.MessagingMessageConversationID(carrier.Get(message.HeaderCorrelationID)),
+			semconv.MessagingMessageBodySize(len(m.Body)),
+		)
+	}
+}
+
+func (in *instruments) endSend(r *row) {
+	in.sent.Add(1)
+	if r.err != nil {
+		r.span.SetAttributes(semconv.ErrorTypeOther)
+		r.span.SetStatus(codes.Error, r.err.Error())
+	}
+	r.span.End()
+}

@@ -1,0 +1,113 @@
+package outbox
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/kzhost/kzhost/internal/broker"
+	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/message"
+)
+
+// maxHeaders is the most JSON in a row's headers. What is left of a frame is for
+// the envelope and, should the message die, for the reason.
+const maxHeaders = 112 << 10
+
+// row is a locked row on its way through a batch.
+type row struct {
+	id         string
+	exchange   *string
+	routingKey string
+	messageID  string
+	payload    []byte
+	headers    []byte
+	createdAt  time.Time
+	attempts   int64
+
+	message *broker.Publishing
+	span    trace.Span
+	err     error
+	fate    fate
+}
+
+func checkSize(payload, headers int) error {
+	switch {
+	case payload > message.MaxBody:
+		return fmt.Errorf("its payload of %d bytes is over the limit of %d MiB", payload, message.MaxBody>>20)
+	case headers > maxHeaders:
+		return fmt.Errorf("its headers of %d bytes are over the limit of %d KiB", headers, maxHeaders>>10)
+	}
+	return nil
+}
+
+func (r *row) publishing(cfg *config.Config, now time.Time) (*broker.Publishing, error) {
+	headers, err := parseHeaders(r.headers)
+	if err = cmp.Or(checkSize(len(r.payload), len(r.headers)), err); err != nil {
+		return nil, err
+	}
+	for _, h := range message.Envelope(cfg.Producer, r.routingKey, r.messageID, r.createdAt) {
+		headers[h.Name] = cmp.Or(broker.Text(headers[h.Name]), h.Value)
+	}
+	exchange := cfg.Exchanges.Events
+	if r.exchange != nil {
+		exchange = *r.exchange
+	}
+	return newPublishing(exchange, r.routingKey, r.messageID, headers, r.payload, now), nil
+}
+
+func newPublishing(exchange, key, id string, headers broker.Table, body []byte, now time.Time) *broker.Publishing {
+	return &broker.Publishing{Exchange: exchange, Key: key, Properties: broker.Properties{
+		Headers:      headers,
+		ContentType:  "application/json",
+		DeliveryMode: broker.Persistent,
+		MessageId:    id,
+		Timestamp:    now,
+		Body:         body,
+	}}
+}
+
+var errHeaders = errors.New("its headers are not a JSON object")
+
+func parseHeaders(text []byte) (broker.Table, error) {
+	if len(text) == 0 || string(text) == "{}" || string(text) == "null" {
+		return broker.Table{}, nil
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var headers map[string]any
+	if err := decoder.Decode(&headers); err != nil || headers == nil {
+		return nil, errHeaders // err could quote a value
+	}
+	return toAMQP(headers).(broker.Table), nil
+}
+
+// toAMQP keeps a JSON value's type, and an integer's every digit.
+func toAMQP(value any) any {
+	switch v := value.(type) {
+	case map[string]any:
+		for name, item := range v {
+			v[name] = toAMQP(item)
+		}
+		return broker.Table(v)
+	case []any:
+		for i, item := range v {
+			v[i] = toAMQP(item)
+		}
+	case json.Number:
+		if n, err := v.Int64(); err == nil {
+			return n
+		}
+		if f, err := v.Float64(); err == nil && strings.ContainsAny(v.String(), ".eE") {
+			return f
+		}
+		return v.String()
+	}
+	return value
+}

@@ -1,0 +1,100 @@
+package outbox
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/kzhost/kzhost/internal/broker"
+	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/pg"
+)
+
+// Event is an event that kzhost itself publishes.
+type Event struct {
+	ID      string
+	Type    string // the routing key
+	Version int    // 0: what the type implies
+	Body    []byte
+	Delay   time.Duration
+}
+
+func (e Event) headers(producer string, now time.Time) broker.Table {
+	headers := broker.Table{}
+	for _, h := range message.Envelope(producer, e.Type, e.ID, now) {
+		headers[h.Name] = h.Value
+	}
+	if e.Version != 0 {
+		headers[message.HeaderVersion] = strconv.Itoa(e.Version)
+	}
+	return headers
+}
+
+// Publishing returns the message that the relay would make of the event.
+func (e Event) Publishing(cfg *config.Config, now time.Time) *broker.Publishing {
+	return newPublishing(cfg.Exchanges.Events, e.Type, e.ID, e.headers(cfg.Producer, now), e.Body, now)
+}
+
+// Writer adds rows to the first outbox table of a file.
+type Writer struct {
+	cfg   *config.Config
+	table config.TableName
+	shape *pg.Shape
+}
+
+// NewWriter returns a writer for a table of that shape, or of kzhost's own if it is nil.
+func NewWriter(cfg *config.Config, shape *pg.Shape) Writer {
+	w := Writer{cfg: cfg, table: cfg.Outbox.Tables[0].Name, shape: shape}
+	if shape == nil {
+		w.shape = &pg.Shape{Columns: map[string]pg.ColumnShape{
+			"id": {Defaults: true}, "message_id": {BaseType: "varchar"}, "payload": {BaseType: "jsonb"}, "headers": {BaseType: "jsonb"},
+		}}
+	}
+	return w
+}
+
+// insertSQL returns the INSERT of the given SQL expressions, each cast to its
+// column's type. A repeated message id is ignored.
+func (w Writer) insertSQL(routingKey, messageID, payload, headers, delay string) string {
+	as := func(column, value string) string {
+		if kind := w.shape.Columns[column].BaseType; kind != "bytea" {
+			return value + "::" + kind
+		}
+		return "convert_to(" + value + "::text, 'UTF8')"
+	}
+	columns := "exchange, routing_key, message_id, payload, headers, created_at, attempts, next_attempt_at"
+	values := []string{pg.Literal(w.cfg.Exchanges.Events), routingKey, as("message_id", messageID),
+		as("payload", payload), as("headers", headers), "now()", "0", "now() + " + delay}
+	if !w.shape.Columns["id"].Defaults {
+		columns, values = "id, "+columns, slices.Insert(values, 0, "gen_random_uuid()")
+	}
+	return fmt.Sprintf("INSERT INTO %s (%s)\n    VALUES (%s)\n    ON CONFLICT DO NOTHING", pg.Quote(w.table), columns, strings.Join(values, ", "))
+}
+
+// Write adds the events in one transaction.
+func (w Writer) Write(ctx context.Context, pool *pg.Pool, events []Event) error {
+	tx, err := pool.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer tx.End(ctx)
+	statement, now := w.insertSQL("$1", "$2::text", "$3::text", "$4::text", "$5::interval"), time.Now()
+	for some := range slices.Chunk(events, 1000) {
+		if err := tx.Send(ctx, func(b *pgx.Batch) {
+			for _, e := range some {
+				headers, _ := json.Marshal(e.headers(w.cfg.Producer, now)) // strings always marshal
+				b.Queue(statement, e.Type, e.ID, string(e.Body), string(headers), e.Delay)
+			}
+		}); err != nil {
+			return fmt.Errorf("write to table %s: %w", w.table, err)
+		}
+	}
+	return tx.Commit(ctx, func(*pgx.Batch) {})
+}
