@@ -1,0 +1,123 @@
+package dedup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/kzhost/kzhost/internal/timing"
+)
+
+// Claim is the right to handle one message. It must be completed or released.
+type Claim struct {
+	lease
+	store    *Store // nil if the claim guards nothing
+	position int    // in the batch that is being sent
+	ctx      context.Context
+	cancel   context.CancelFunc
+
+	// Once the claim has started, these are guarded by the store's mutex.
+	grantedAt time.Time // no later than the backend's own clock began the lease
+	lapse     *time.Timer
+}
+
+// Unguarded returns a claim that excludes nothing and records nothing, for a
+// message that has no id or a queue that has no store.
+func Unguarded(ctx context.Context) *Claim {
+	return &Claim{ctx: ctx}
+}
+
+func (c *Claim) start(ctx context.Context) {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	c.ctx, c.cancel = context.WithCancel(ctx)
+	c.lapse = time.AfterFunc(c.timeLeft(), c.cancel)
+}
+
+// timeLeft keeps back a fifth of the lease, in which a cancelled call can end.
+func (c *Claim) timeLeft() time.Duration {
+	return c.store.lease*4/5 - time.Since(c.grantedAt)
+}
+
+// Context returns the context for the call. It ends before the lease does.
+func (c *Claim) Context() context.Context {
+	if c.store != nil {
+		c.store.mu.Lock()
+		defer c.store.mu.Unlock()
+		if c.timeLeft() <= 0 {
+			c.cancel() // a host that was frozen may get here before its timers fire
+		}
+	}
+	return c.ctx
+}
+
+// Complete records the message as done, even if the lease has ended. It keeps
+// trying through an outage, so it fails only with ErrRejected or when ctx ends.
+func (c *Claim) Complete(ctx context.Context) error {
+	if c.store == nil {
+		return nil
+	}
+	for failures := 1; ; failures++ {
+		err := c.store.completions.Do(ctx, c)
+		if errors.Is(err, ErrRejected) {
+			c.Release(ctx)
+			return err
+		}
+		if err == nil || !timing.Sleep(ctx, timing.Reconnect(failures)) {
+			c.store.forget(c)
+			return err
+		}
+	}
+}
+
+// Release gives the claim back. If the store is out of reach, the lease runs out instead.
+func (c *Claim) Release(ctx context.Context) {
+	if c.store != nil {
+		_ = c.store.releases.Do(ctx, c)
+		c.store.forget(c)
+	}
+}
+
+// keepRenewing renews each claim from a third of its lease on, which leaves
+// several tries before it lapses. Every other round goes out even if it is
+// empty, so that an idle host knows whether its store works.
+func (s *Store) keepRenewing(ctx context.Context) {
+	for round := 0; round == 0 || timing.Sleep(ctx, s.lease/10); round++ {
+		if due := s.dueForRenewal(); len(due) > 0 || round%2 == 0 {
+			s.renew(ctx, due)
+		}
+	}
+}
+
+func (s *Store) dueForRenewal() []*Claim {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var due []*Claim
+	for _, c := range s.held {
+		if c.lapse != nil && c.ctx.Err() == nil && time.Since(c.grantedAt) > s.lease/3 {
+			due = append(due, c)
+		}
+	}
+	slices.SortFunc(due, byKey)
+	return due
+}
+
+func (s *Store) renew(ctx context.Context, due []*Claim) {
+	ctx, cancel := context.WithTimeout(ctx, s.lease/3)
+	defer cancel()
+	now := time.Now()
+	renewed, err := s.backend.renew(ctx, leasesOf(due), s.lease)
+	if s.report(ctx, err); err != nil {
+		return
+	}
+	slices.Sort(renewed)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range due {
+		if _, ok := slices.BinarySearch(renewed, c.key); ok && c.ctx.Err() == nil {
+			c.grantedAt = now
+			c.lapse.Reset(c.timeLeft())
+		}
+	}
+}

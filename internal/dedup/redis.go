@@ -1,0 +1,107 @@
+package dedup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/kzhost/kzhost/internal/config"
+)
+
+// A message has one key, which holds its claim's token or "done", and expires by
+// itself. In each script ARGV[i] is the token for KEYS[i], and the last one is a
+// time in milliseconds. Each returns a number for each key.
+const (
+	claimLua = `
+local answers = {}
+for i, key in ipairs(KEYS) do
+	if redis.call('SET', key, ARGV[i], 'NX', 'PX', ARGV[#ARGV]) then answers[i] = 0
+	elseif redis.call('GET', key) == 'done' then answers[i] = 1
+	else answers[i] = 2 end
+end
+return answers`
+
+	// An expiry of 0 deletes the key, so this script releases too.
+	expireLua = `
+local answers = {}
+for i, key in ipairs(KEYS) do
+	answers[i] = redis.call('GET', key) == ARGV[i] and redis.call('PEXPIRE', key, ARGV[#ARGV]) or 0
+end
+return answers`
+
+	completeLua = `
+for _, key in ipairs(KEYS) do redis.call('SET', key, 'done', 'PX', ARGV[#ARGV]) end
+return {}`
+)
+
+type redisBackend struct {
+	client    *redis.Client
+	prefix    string
+	retention time.Duration
+}
+
+// OpenRedis returns a client that connects when it is first used.
+func OpenRedis(address config.Secret) (*redis.Client, error) {
+	opts, err := redis.ParseURL(address.Reveal())
+	if err != nil {
+		return nil, errors.New("dedup.url is not a Redis URL such as redis://host:6379/0") // err would quote the password
+	}
+	opts.ContextTimeoutEnabled = true
+	opts.MaxRetries = -1 // a repeated claim would find itself and answer busy
+	return redis.NewClient(opts), nil
+}
+
+// Redis returns the backend for a queue on a Redis or Valkey server.
+func Redis(client *redis.Client, q config.Queue) Backend {
+	return &redisBackend{client: client, prefix: "kzhost:" + url.QueryEscape(q.Consumer) + ":", retention: q.Dedup.Retention}
+}
+
+func (r *redisBackend) key(id string) string { return r.prefix + id }
+
+func (r *redisBackend) claim(ctx context.Context, leases []lease, d time.Duration) ([]error, error) {
+	codes, err := r.eval(ctx, claimLua, leases, d)
+	answers := make([]error, len(codes))
+	for i, code := range codes {
+		answers[i] = [...]error{nil, ErrDone, ErrBusy}[code]
+	}
+	return answers, err
+}
+
+func (r *redisBackend) renew(ctx context.Context, leases []lease, d time.Duration) ([]string, error) {
+	codes, err := r.eval(ctx, expireLua, leases, d)
+	var renewed []string
+	for i, code := range codes {
+		if code == 1 {
+			renewed = append(renewed, leases[i].key)
+		}
+	}
+	return renewed, err
+}
+
+func (r *redisBackend) complete(ctx context.Context, leases []lease) error {
+	_, err := r.eval(ctx, completeLua, leases, max(r.retention, time.Millisecond))
+	return err
+}
+
+func (r *redisBackend) release(ctx context.Context, leases []lease) error {
+	_, err := r.eval(ctx, expireLua, leases, 0)
+	return err
+}
+
+func (*redisBackend) purge(context.Context) (int64, error) { return 0, nil }
+
+func (r *redisBackend) eval(ctx context.Context, script string, leases []lease, d time.Duration) ([]int64, error) {
+	keys, args := make([]string, len(leases)), make([]any, len(leases))
+	for i, l := range leases {
+		keys[i], args[i] = l.key, l.token
+	}
+	codes, err := r.client.Eval(ctx, script, keys, append(args, d.Milliseconds())...).Int64Slice()
+	if err != nil {
+		return nil, fmt.Errorf("redis at %s: %w", r.client.Options().Addr, err)
+	}
+	return codes, nil
+}

@@ -1,0 +1,189 @@
+// Package dedup makes sure that a message that was handled is not handled again,
+// and that two copies of it never run at once.
+//
+// A consumer claims a message's id, calls the handler, and then completes or
+// releases the claim. A claim is a lease: it is renewed while it is held, so the
+// claims of a dead host end by themselves. Only a completion says "done".
+package dedup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/kzhost/kzhost/internal/batch"
+	"github.com/kzhost/kzhost/internal/health"
+	"github.com/kzhost/kzhost/internal/pg"
+)
+
+var (
+	// ErrDone means that the message was already handled.
+	ErrDone = errors.New("already done")
+	// ErrBusy means that another copy holds the claim. It may yet fail, so ask again.
+	ErrBusy = errors.New("claimed by another copy")
+	// ErrRejected means that the store will never take this message's record.
+	ErrRejected = errors.New("the dedup store rejects this message")
+)
+
+// Backend keeps one consumer's claims and done records. It works on batches,
+// which are sorted by key and hold no key twice.
+type Backend interface {
+	// key returns the form in which a message id is stored.
+	key(id string) string
+	// claim returns nil, ErrDone or ErrBusy for each lease. It never grants one
+	// after the key's completion has committed.
+	claim(ctx context.Context, leases []lease, d time.Duration) ([]error, error)
+	// renew extends those of the leases that are still ours, and returns their keys.
+	renew(ctx context.Context, leases []lease, d time.Duration) ([]string, error)
+	// complete records the keys as done, whoever holds them, and ends our leases.
+	complete(ctx context.Context, leases []lease) error
+	release(ctx context.Context, leases []lease) error
+	// purge forgets the records that are past their retention.
+	purge(ctx context.Context) (int64, error)
+}
+
+// lease is a claim as a backend sees it. Only the token's holder can renew or end it.
+type lease struct {
+	key   string
+	token int64
+}
+
+// Options holds what a store needs beside its backend.
+type Options struct {
+	PurgeInterval time.Duration
+	Health        *health.Part
+	Log           *slog.Logger
+}
+
+// Store hands out one consumer's claims. Claims, completions and releases are
+// each group-committed.
+type Store struct {
+	backend Backend
+	opts    Options
+	lease   time.Duration
+
+	claims, completions, releases *batch.Group[*Claim]
+
+	mu   sync.Mutex
+	held map[string]*Claim // from the request to the end, so a second local copy is busy at once
+}
+
+const leaseDuration = 10 * time.Second
+
+// New returns a store whose requests end with ctx. It renews no claim until it is Run.
+func New(ctx context.Context, backend Backend, opts Options) *Store {
+	s := &Store{backend: backend, opts: opts, lease: leaseDuration, held: map[string]*Claim{}}
+	s.claims = s.group(ctx, s.sendClaims)
+	s.completions = s.group(ctx, asOne(backend.complete))
+	s.releases = s.group(ctx, asOne(backend.release))
+	return s
+}
+
+// Run renews claims and purges old records until ctx ends.
+func (s *Store) Run(ctx context.Context) error {
+	var wg sync.WaitGroup
+	wg.Go(func() { pg.PurgeEvery(ctx, s.opts.PurgeInterval, s.opts.Log, s.backend.purge) })
+	s.keepRenewing(ctx)
+	wg.Wait()
+	return nil
+}
+
+// Claim returns a claim on a message id, or ErrDone, ErrBusy, ErrRejected, or an
+// error that says that the store is out of reach.
+func (s *Store) Claim(ctx context.Context, id string) (*Claim, error) {
+	c := &Claim{store: s, lease: lease{key: s.backend.key(id)}}
+	s.mu.Lock()
+	_, busy := s.held[c.key]
+	if !busy {
+		s.held[c.key] = c
+	}
+	s.mu.Unlock()
+	if busy {
+		return nil, ErrBusy
+	}
+	if err := s.claims.Do(ctx, c); err != nil {
+		s.forget(c)
+		return nil, err
+	}
+	c.start(ctx)
+	return c, nil
+}
+
+func (s *Store) forget(c *Claim) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.held, c.key)
+	if c.lapse != nil {
+		c.lapse.Stop()
+		c.cancel()
+	}
+}
+
+// sender makes one request for a sorted batch, and returns each claim's answer.
+type sender func(context.Context, []*Claim) ([]error, error)
+
+func (s *Store) sendClaims(ctx context.Context, claims []*Claim) ([]error, error) {
+	token, now := rand.Int64(), time.Now()
+	for _, c := range claims {
+		c.token, c.grantedAt = token, now
+	}
+	return s.backend.claim(ctx, leasesOf(claims), s.lease)
+}
+
+func asOne(send func(context.Context, []lease) error) sender {
+	return func(ctx context.Context, claims []*Claim) ([]error, error) {
+		return make([]error, len(claims)), send(ctx, leasesOf(claims))
+	}
+}
+
+// group returns a group commit in which one member's bad data fails that member alone.
+func (s *Store) group(ctx context.Context, send sender) *batch.Group[*Claim] {
+	try := func(claims []*Claim) []error {
+		ctx, cancel := context.WithTimeout(ctx, s.lease/2)
+		defer cancel()
+		answers, err := send(ctx, claims)
+		if pg.IsBadData(err) {
+			return batch.All(len(claims), fmt.Errorf("%w: %w", ErrRejected, err))
+		}
+		if s.report(ctx, err); err != nil {
+			return batch.All(len(claims), err)
+		}
+		return answers
+	}
+	return batch.NewGroup(func(claims []*Claim) []error {
+		for i, c := range claims {
+			c.position = i
+		}
+		sorted := slices.SortedFunc(slices.Values(claims), byKey)
+		errs := make([]error, len(claims))
+		for i, err := range batch.Split(sorted, try, func(err error) bool { return errors.Is(err, ErrRejected) }) {
+			errs[sorted[i].position] = err
+		}
+		return errs
+	})
+}
+
+func (s *Store) report(ctx context.Context, err error) {
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		s.opts.Health.Report(err)
+	}
+}
+
+// byKey is the order in which every host takes its locks, so that none deadlocks.
+func byKey(a, b *Claim) int {
+	return strings.Compare(a.key, b.key)
+}
+
+func leasesOf(claims []*Claim) []lease {
+	leases := make([]lease, len(claims))
+	for i, c := range claims {
+		leases[i] = c.lease
+	}
+	return leases
+}
