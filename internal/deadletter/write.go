@@ -1,0 +1,87 @@
+// Package deadletter writes and reads dead letters, in the kit's format. A dead
+// letter always fits the broker's limits, and reading one never loses it.
+package deadletter
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kzhost/kzhost/internal/broker"
+)
+
+// The headers that a dead letter gains.
+const (
+	headerReason     = "x-exception-message"
+	headerDetail     = "x-exception-stacktrace"
+	headerExchange   = "x-original-exchange"
+	headerRoutingKey = "x-original-routingKey"
+	headerAttempts   = "kz-attempts"
+	headerFailedAt   = "kz-failed-at"
+	headerDropped    = "kz-dropped-headers"
+)
+
+const (
+	maxReason = 1 << 10
+	maxDetail = 16 << 10
+)
+
+// Failure is why and when a message died, and where it first came from.
+type Failure struct {
+	Reason     string    `json:"reason"`
+	Detail     string    `json:"detail,omitempty"`
+	Exchange   string    `json:"exchange"`
+	RoutingKey string    `json:"routingKey"`
+	Attempts   int       `json:"attempts,omitempty"`
+	FailedAt   time.Time `json:"failedAt,omitzero"`
+}
+
+// Mark makes a copy of a message into its dead letter. Where the headers would
+// not fit one frame the detail is cut short, and then the largest are dropped.
+func Mark(letter *broker.Publishing, f Failure) {
+	headers := letter.Headers
+	headers[headerReason] = clip(f.Reason, maxReason)
+	headers[headerDetail] = ""
+	headers[headerExchange] = f.Exchange
+	headers[headerRoutingKey] = f.RoutingKey
+	headers[headerAttempts] = strconv.Itoa(f.Attempts)
+	headers[headerFailedAt] = f.FailedAt.UTC().Format(time.RFC3339Nano)
+	if letter.HeaderRoom() < 0 {
+		dropLargest(letter)
+	}
+	headers[headerDetail] = clip(f.Detail, min(maxDetail, letter.HeaderRoom()))
+}
+
+func dropLargest(letter *broker.Publishing) {
+	headers := letter.Headers
+	headers[headerDropped] = strings.Repeat(" ", maxReason) // keeps room for the list
+	size := func(name string) int { return broker.HeaderSize(name, headers[name]) }
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(headers)), isOurs)
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(size(b), size(a)) })
+	dropped := 0
+	for room := letter.HeaderRoom(); room < 0; dropped++ {
+		room += size(names[dropped])
+		delete(headers, names[dropped])
+	}
+	headers[headerDropped] = clip(strings.Join(names[:dropped], ", "), maxReason)
+}
+
+func isOurs(header string) bool {
+	return slices.Contains([]string{headerReason, headerDetail, headerExchange, headerRoutingKey, headerAttempts, headerFailedAt, headerDropped}, header)
+}
+
+// clip returns at most limit bytes of text, as valid UTF-8.
+func clip(text string, limit int) string {
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "?")
+}
+
+// Origin returns where a message was first published, if it is a dead letter
+// that was moved back to its queue.
+func Origin(r *broker.Received) (exchange, routingKey string, ok bool) {
+	routingKey, ok = r.Headers()[headerRoutingKey].(string)
+	exchange, _ = r.Headers()[headerExchange].(string)
+	return exchange, routingKey, ok && r.Exchange() == ""
+}

@@ -1,0 +1,87 @@
+package throttle
+
+import (
+	"time"
+
+	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/message"
+)
+
+const (
+	pauseAfter    = 10 // failures in a row
+	probeInterval = 250 * time.Millisecond
+)
+
+// target is what is known of a target, and the rules that follow from it. It
+// reads no clock and takes no lock.
+type target struct {
+	concurrency int
+	mayPause    bool
+	pace        pace
+
+	running  int
+	limit    int // on running; it grows back to concurrency after a pause
+	failures int // in a row
+	pausedAt time.Time
+	lastDone time.Time // when that call began
+
+	lastEnd  time.Time
+	lastKind message.Kind
+}
+
+func newTarget(q config.Queue) target {
+	return target{concurrency: q.Concurrency, limit: q.Concurrency, mayPause: q.Pause, pace: pace{limit: q.Rate}}
+}
+
+func (t *target) paused() bool { return !t.pausedAt.IsZero() }
+
+func (t *target) hasRoom() bool { return t.running < t.limit }
+
+// nextCall returns the earliest time for the next call.
+func (t *target) nextCall(tried bool) time.Time {
+	// A target that answers, if badly, may only have met a burst of poison, with
+	// healthy messages behind it.
+	answers := t.lastKind == message.Failed || t.lastKind == message.Permanent
+	if probe := t.lastEnd.Add(probeInterval); t.paused() && (tried || !answers) && probe.After(t.pace.next) {
+		return probe
+	}
+	return t.pace.next
+}
+
+func (t *target) begin(now time.Time) {
+	t.running++
+	t.pace.begin(now)
+}
+
+func (t *target) end(now time.Time, p Permit, o message.Outcome) {
+	t.running--
+	t.lastEnd, t.lastKind = now, o.Kind
+	switch {
+	case o.Kind == message.Done:
+		t.failures, t.pausedAt = 0, time.Time{}
+		t.limit = min(t.limit+1, t.concurrency)
+		if p.began.After(t.lastDone) {
+			t.lastDone = p.began
+		}
+		t.pace.done(now)
+		return
+	case o.Kind == message.Permanent:
+		// This is no sign of health: a service can validate while its database is down.
+		return
+	case o.SlowDown:
+		t.pace.slowDown(now)
+	}
+	// A retry that fails again may be poison, unless the target never saw it.
+	if !p.tried || o.Kind == message.Refused && !o.SlowDown {
+		t.failures++
+	}
+	if t.mayPause && t.failures >= pauseAfter && !t.paused() {
+		t.pausedAt, t.limit = now, 1
+	}
+}
+
+// pauseWait returns how long a tried message stays away from a paused target. It
+// grows with the pause, so that a long outage does not churn a large backlog.
+func (t *target) pauseWait(now time.Time) time.Duration {
+	return min(max(now.Sub(t.pausedAt)/10, 5*time.Second), 5*time.Minute)
+}

@@ -1,0 +1,199 @@
+// Package throttle decides when one target may be called: within its concurrency
+// and its rate, slower while it asks for that, and one probe at a time while it
+// seems to be down. It is what tells an outage from poison.
+package throttle
+
+import (
+	"container/list"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/message"
+)
+
+const (
+	// MaxIdle is how long a delivery may stay unacked while nothing is being done
+	// for it. It is far below any consumer_timeout that RabbitMQ supports.
+	MaxIdle = 30 * time.Second
+	// maxQueued is the same for a delivery that is in line for a working target.
+	maxQueued = 10 * time.Minute
+)
+
+// LaterError tells the caller to wait elsewhere, so that other messages get a turn.
+type LaterError struct {
+	After time.Duration
+}
+
+func (*LaterError) Error() string { return "the target has no room for this message" }
+
+// Throttle guards one target.
+type Throttle struct {
+	log *slog.Logger
+	// maxProbes bounds the tried messages that stay in line while the target is
+	// paused. More would fill the prefetch and keep the untried ones out.
+	maxProbes int
+
+	mu             sync.Mutex
+	target         target
+	untried, tried list.List // of *waiter
+	timer          *time.Timer
+}
+
+type waiter struct {
+	since  time.Time
+	line   *list.List // nil once it is answered
+	place  *list.Element
+	answer chan error
+	permit Permit
+}
+
+// Permit allows one call. It must be passed to Report or Return.
+type Permit struct {
+	began time.Time
+	tried bool
+}
+
+// Evidence is what the target's other calls say about one that failed.
+type Evidence struct {
+	// Paused says that the target fails for every message.
+	Paused bool
+	// LastDone is when the latest call that succeeded began.
+	LastDone time.Time
+}
+
+// New returns the throttle for a queue's handler.
+func New(q config.Queue, log *slog.Logger) *Throttle {
+	return &Throttle{log: log, maxProbes: min(max(q.Prefetch/4, 1), 8), target: newTarget(q)}
+}
+
+// Acquire waits for a turn to call the target with a message that was delivered
+// at since. It fails with a LaterError, or when ctx ends.
+func (t *Throttle) Acquire(ctx context.Context, tried bool, since time.Time) (Permit, error) {
+	w := &waiter{since: since, line: &t.untried, answer: make(chan error, 1), permit: Permit{tried: tried}}
+	if tried {
+		w.line = &t.tried
+	}
+	t.mu.Lock()
+	w.place = w.line.PushBack(w)
+	t.dispatch()
+	t.mu.Unlock()
+
+	select {
+	case err := <-w.answer:
+		return w.permit, err
+	case <-ctx.Done():
+		t.mu.Lock()
+		if w.line != nil {
+			w.leave(ctx.Err())
+		}
+		t.mu.Unlock()
+		if <-w.answer == nil {
+			t.Return(w.permit)
+		}
+		return Permit{}, ctx.Err()
+	}
+}
+
+// Report ends a call and learns from its outcome.
+func (t *Throttle) Report(p Permit, o message.Outcome) Evidence {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	wasPaused, wasSlowed := t.target.paused(), t.target.pace.slowed()
+	t.target.end(time.Now(), p, o)
+	switch paused := t.target.paused(); {
+	case paused && !wasPaused:
+		t.log.Warn("target paused; probing it", "cause", o.Summary)
+	case wasPaused && !paused:
+		t.log.Info("target resumed")
+	}
+	if t.target.pace.slowed() && !wasSlowed {
+		t.log.Info("target asks for fewer calls; slowing down")
+	}
+	t.dispatch()
+	return Evidence{Paused: t.target.paused(), LastDone: t.target.lastDone}
+}
+
+// Return ends a call that says nothing of the target, because kzhost gave it up.
+func (t *Throttle) Return(Permit) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.target.running--
+	t.dispatch()
+}
+
+// Paused reports whether the target is paused.
+func (t *Throttle) Paused() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.target.paused()
+}
+
+// dispatch answers every waiter whose time has come.
+func (t *Throttle) dispatch() {
+	now := time.Now()
+	wake := time.Second // to send away those that have waited too long
+	for w := t.first(); w != nil && t.target.hasRoom(); w = t.first() {
+		if wait := t.target.nextCall(w.permit.tried).Sub(now); wait > 0 {
+			wake = min(wake, wait)
+			break
+		}
+		t.target.begin(now)
+		w.permit.began = now
+		w.leave(nil)
+	}
+	t.sendAway(now)
+	switch {
+	case t.first() == nil:
+	case t.timer == nil:
+		t.timer = time.AfterFunc(wake, t.wake)
+	default:
+		t.timer.Reset(wake)
+	}
+}
+
+func (t *Throttle) wake() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.dispatch()
+}
+
+// first returns whose turn it is: the oldest, or an untried one as a probe,
+// since a tried one may be poison.
+func (t *Throttle) first() *waiter {
+	untried, tried := waiterAt(t.untried.Front()), waiterAt(t.tried.Front())
+	if untried == nil || tried != nil && !t.target.paused() && tried.since.Before(untried.since) {
+		return tried
+	}
+	return untried
+}
+
+func (t *Throttle) sendAway(now time.Time) {
+	patience := maxQueued
+	if t.target.paused() {
+		patience = MaxIdle
+		for t.tried.Len() > t.maxProbes {
+			waiterAt(t.tried.Back()).leave(&LaterError{After: t.target.pauseWait(now)})
+		}
+	}
+	for _, line := range [...]*list.List{&t.untried, &t.tried} {
+		for w := waiterAt(line.Front()); w != nil && now.Sub(w.since) > patience; w = waiterAt(line.Front()) {
+			w.leave(&LaterError{})
+		}
+	}
+}
+
+func waiterAt(e *list.Element) *waiter {
+	if e == nil {
+		return nil
+	}
+	return e.Value.(*waiter)
+}
+
+func (w *waiter) leave(answer error) {
+	w.line.Remove(w.place)
+	w.line = nil
+	w.answer <- answer
+}
