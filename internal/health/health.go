@@ -14,8 +14,9 @@ var errStarting = errors.New("starting")
 type Board struct {
 	log *slog.Logger
 
-	mu    sync.Mutex
-	parts []*Part
+	mu       sync.Mutex
+	parts    []*Part
+	stopping bool
 }
 
 // NewBoard returns a board with no parts.
@@ -32,10 +33,20 @@ func (b *Board) Add(name string) *Part {
 	return p
 }
 
+// Stop takes the whole host down, for good.
+func (b *Board) Stop() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stopping = true
+}
+
 // Down returns "name: cause" for each part that is not working.
 func (b *Board) Down() []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.stopping {
+		return []string{"host: stopping"}
+	}
 	var down []string
 	for _, p := range b.parts {
 		if err := p.Err(); err != nil {

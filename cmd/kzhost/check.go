@@ -1,0 +1,44 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/host"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "check",
+		Short:   "Validate the file and its plugins, without connecting to anything",
+		Example: "  kzhost check -c production.yaml",
+		Args:    cobra.NoArgs,
+	}
+	check := a.withConfig(func(cmd *cobra.Command, cfg *config.Config, _ []string) error {
+		err := host.Check(cmd.Context(), cfg, hostOptions(cfg))
+		if err == nil && !asJSON {
+			fmt.Printf("%s is valid: %s, %s.\n", cfg.Path, count(len(cfg.Outbox.Tables), "outbox table"), count(len(cfg.Queues), "queue"))
+		}
+		return err
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := check(cmd, args)
+		if asJSON {
+			report := struct {
+				Valid    bool     `json:"valid"`
+				Problems []string `json:"problems,omitempty"`
+			}{Valid: err == nil}
+			if err != nil {
+				report.Problems = strings.Split(err.Error(), "\n")
+			}
+			printJSON(report)
+		}
+		return err
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
+	return cmd
+}

@@ -1,0 +1,112 @@
+package host
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kzhost/kzhost/internal/broker"
+	"github.com/kzhost/kzhost/internal/consumer"
+	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/timing"
+	"github.com/kzhost/kzhost/internal/topology"
+)
+
+// start checks the plugins, the tables and the topology, in that order, so that a
+// host that cannot work has declared nothing. It returns the relays and consumers.
+func (h *host) start(ctx context.Context) ([]service, error) {
+	if err := h.observe(ctx); err != nil {
+		return nil, err
+	}
+	handlers, err := openHandlers(ctx, h.cfg, h.Options)
+	h.atEnd(handlers.close)
+	if err != nil {
+		return nil, err
+	}
+	relayPool, dedupPool, err := h.openPools()
+	if err != nil {
+		return nil, err
+	}
+
+	dialer := broker.NewDialer(h.cfg.Broker)
+	closing, cancel := timing.Linger(h.life, flushTimeout)
+	h.atEnd(cancel)
+	keeper := topology.NewKeeper(closing, topology.Of(h.cfg), dialer, h.Log)
+	publisher := broker.NewPublisher(dialer, keeper.Repair, h.board.Add("broker"))
+
+	workers, relayErr := h.newRelays(ctx, relayPool, publisher, keeper)
+	stores, storeErr := h.openStores(ctx, dedupPool)
+	if err := errors.Join(relayErr, storeErr); err != nil {
+		return nil, err
+	}
+	if err := h.declare(ctx, keeper); err != nil {
+		return nil, err
+	}
+	h.runSupport(keeper)
+	h.runSupport(publisher)
+
+	for _, q := range h.cfg.Queues {
+		if !q.Consumed() {
+			continue
+		}
+		c, err := consumer.New(consumer.Options{
+			Queue: q, DeadLetterExchange: h.cfg.Exchanges.DeadLetter, DrainTimeout: h.cfg.ShutdownTimeout,
+			Handler: handlers[q.Name], Store: stores[q.Name],
+			Dialer: dialer, Publisher: publisher, Topology: keeper,
+			Health: h.board.Add("queue " + q.Name), Log: h.Log.With("queue", q.Name),
+			Tracer: h.telemetry.Tracer, Meter: h.telemetry.Meter,
+		})
+		if err != nil {
+			return nil, err
+		}
+		workers = append(workers, c)
+	}
+	return workers, nil
+}
+
+func (h *host) newRelays(ctx context.Context, pool *pg.Pool, publisher *broker.Publisher, keeper *topology.Keeper) ([]service, error) {
+	if !h.cfg.Outbox.Enabled {
+		return nil, nil
+	}
+	var relays []service
+	var errs []error
+	for _, table := range h.cfg.Outbox.Tables {
+		opts := outbox.Options{
+			Config: h.cfg, Table: table,
+			Pool: pool, Publisher: publisher, Topology: keeper,
+			Health: h.board.Add("database for outbox " + table.Name.String()), Log: h.Log.With("table", table.Name.String()),
+			Tracer: h.telemetry.Tracer, Meter: h.telemetry.Meter,
+		}
+		errs = append(errs, h.persist(ctx, pg.IsOutage, func() error {
+			relay, err := outbox.NewRelay(ctx, opts)
+			if err == nil {
+				relays = append(relays, relay)
+			}
+			return err
+		}))
+	}
+	return relays, errors.Join(errs...)
+}
+
+func (h *host) declare(ctx context.Context, keeper *topology.Keeper) error {
+	// A broker that stops in the middle of a login looks like one that refuses it.
+	refusedBefore := false
+	return h.persist(ctx, func(err error) bool {
+		refused := errors.Is(err, broker.ErrLogin)
+		final := refused && refusedBefore
+		refusedBefore = refused
+		return errors.Is(err, broker.ErrOffline) && !final
+	}, func() error { return keeper.Declare(ctx) })
+}
+
+// persist repeats a step of the start for as long as it fails with an outage.
+func (h *host) persist(ctx context.Context, isOutage func(error) bool, step func() error) error {
+	for failures := 1; ; failures++ {
+		err := step()
+		if ctx.Err() != nil || !isOutage(err) {
+			return err
+		}
+		h.starting.Report(err)
+		timing.Sleep(ctx, timing.Reconnect(failures))
+	}
+}
