@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"syscall"
 	"time"
 
@@ -82,20 +83,18 @@ func (c *conn) exchange(body []byte) (answer, error) {
 // exchangeLarge reads while it writes, since a server that has answered may
 // never take the rest.
 func (c *conn) exchangeLarge(body []byte) (answer, error) {
-	written := make(chan error, 1)
-	go func() {
-		_, err := (&net.Buffers{c.head, body}).WriteTo(c.stream)
-		written <- err
-	}()
+	var writing sync.WaitGroup
+	var writeErr error
+	writing.Go(func() { _, writeErr = (&net.Buffers{c.head, body}).WriteTo(c.stream) })
 	a, err := c.read()
 	if err != nil || !a.ok() {
 		c.close()
-		<-written
+		writing.Wait()
 		a.reusable = false
 		return a, err
 	}
 	// A server that accepts early may still be reading, and must get all of it.
-	writeErr := <-written
+	writing.Wait()
 	if errors.Is(writeErr, net.ErrClosed) {
 		return a, writeErr // the call was abandoned first
 	}

@@ -127,10 +127,16 @@ func TestCancellingEndsTheCallAndClosesItsConnection(t *testing.T) {
 }
 
 func TestSilenceIsATimeout(t *testing.T) {
-	address, _ := serveRaw(t, peer.awaitClose)
+	address, _ := serveRaw(t, func(p peer) {
+		p.request()
+		p.send(okAnswer)
+		p.awaitClose()
+	})
+	w := openURL(t, address)
+	expect(t, call(t, w, event()), message.Done, "") // so that the deadline is not spent on connecting
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	expect(t, openURL(t, address).Handle(ctx, event()), message.Failed, "timeout")
+	expect(t, w.Handle(ctx, event()), message.Failed, "timeout")
 }
 
 func TestEarlyAnswerCountsByItsStatus(t *testing.T) {

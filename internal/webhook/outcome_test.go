@@ -48,7 +48,7 @@ func TestStatusDecidesTheOutcome(t *testing.T) {
 
 func TestRetryAfterNeverOverflows(t *testing.T) {
 	now := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
-	for value, seconds := range map[string]time.Duration{
+	for value, seconds := range map[string]int{
 		"": 0, "soon": 0, "-5": 0, "120": 120,
 		"999999999":                     999999999,
 		"99999999999999999999999999":    math.MaxInt32,
@@ -56,7 +56,7 @@ func TestRetryAfterNeverOverflows(t *testing.T) {
 		"Wed, 02 Jan 2030 03:00:00 GMT": 0,
 		"Fri, 31 Dec 9999 23:59:59 GMT": math.MaxInt32,
 	} {
-		if got := retryAfter(value, now); got != seconds*time.Second {
+		if got := retryAfter(value, now); got != time.Duration(seconds)*time.Second {
 			t.Errorf("%q: got %v, want %d s", value, got, seconds)
 		}
 	}

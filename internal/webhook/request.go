@@ -6,15 +6,12 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
@@ -36,15 +33,7 @@ func newRequest(u *url.URL, cfg *config.Webhook, userAgent string) (*request, er
 	if u.User != nil {
 		header.Set("Authorization", "Basic "+basicCredentials(u.User))
 	}
-	for name, value := range cfg.Headers {
-		switch {
-		case !httpguts.ValidHeaderFieldName(name):
-			return nil, fmt.Errorf("headers: %q is not a header name; use letters, digits and hyphens", name)
-		case reserved(name):
-			return nil, fmt.Errorf("headers.%s: kzhost decides this header; remove it", name)
-		case !httpguts.ValidHeaderFieldValue(value.Reveal()):
-			return nil, fmt.Errorf("headers.%s: the value holds a line break or a control character; remove it", name)
-		}
+	for name, value := range cfg.Headers { // config has refused those that are ours to set
 		header.Set(name, value.Reveal())
 	}
 
@@ -65,17 +54,6 @@ func target(u *url.URL) string {
 func basicCredentials(user *url.Userinfo) string {
 	password, _ := user.Password()
 	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
-}
-
-// reserved reports whether a header frames the request or comes from the message.
-func reserved(name string) bool {
-	switch name = strings.ToLower(name); name {
-	case "connection", "content-encoding", "content-length", "transfer-encoding", "upgrade",
-		"idempotency-key", "traceparent", "tracestate", "x-request-id",
-		"webhook-id", "webhook-signature", "webhook-timestamp":
-		return true
-	}
-	return strings.HasPrefix(name, "kz-")
 }
 
 // appendHead appends all that precedes the body of m's request.

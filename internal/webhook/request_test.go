@@ -203,10 +203,6 @@ func TestBadSettingsAreNamedButNotQuoted(t *testing.T) {
 		{"webhook.url", config.Webhook{URL: "http:///hush"}},
 		{"webhook.secret", config.Webhook{URL: address, Secrets: []config.Secret{"whsec_hush!"}}},
 		{"webhook.secret", config.Webhook{URL: address, Secrets: []config.Secret{"whsec_"}}},
-		{"webhook.headers.A", config.Webhook{URL: address, Headers: map[string]config.Secret{"A": "hush\r\nB: 1"}}},
-		{`"a b"`, config.Webhook{URL: address, Headers: map[string]config.Secret{"a b": "hush"}}},
-		{"webhook.headers.Content-Length", config.Webhook{URL: address, Headers: map[string]config.Secret{"Content-Length": "hush"}}},
-		{"webhook.headers.KZ-Type", config.Webhook{URL: address, Headers: map[string]config.Secret{"KZ-Type": "hush"}}},
 	} {
 		_, err := New(config.Queue{Webhook: &c.cfg}, "")
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hush") {

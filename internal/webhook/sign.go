@@ -18,7 +18,7 @@ func newSigner(secrets []config.Secret) (signer, error) {
 	for _, secret := range secrets {
 		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret.Reveal(), "whsec_"))
 		if err != nil || len(key) == 0 {
-			return nil, errors.New("secret: not whsec_ and base64; make one with: echo whsec_$(openssl rand -base64 32)")
+			return nil, errors.New("webhook.secret: must be whsec_ followed by base64")
 		}
 		keys = append(keys, key)
 	}

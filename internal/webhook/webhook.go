@@ -5,7 +5,6 @@ package webhook
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"strings"
 
@@ -29,7 +28,7 @@ func New(q config.Queue, userAgent string) (*Webhook, error) {
 	}
 	request, err := newRequest(u, q.Webhook, userAgent)
 	if err != nil {
-		return nil, fmt.Errorf("webhook.%w", err)
+		return nil, err
 	}
 	return &Webhook{request: request, pool: newPool(u, q.Timeout), secrets: newRedactor(u, q.Webhook.Headers)}, nil
 }
