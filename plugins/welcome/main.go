@@ -22,7 +22,7 @@ func welcome(m *sdk.Message) error {
 	if !strings.Contains(user.Email, "@") {
 		return sdk.Permanent(errors.New("the user's email is not an address"))
 	}
-	slog.Info(cmp.Or(sdk.Config("greeting"), "Welcome"), "name", user.Name, "id", m.ID)
+	slog.Info(cmp.Or(sdk.Config("greeting"), "Welcome"), "name", user.Name)
 	return nil
 }
 
