@@ -91,9 +91,14 @@ func (in *instance) logEnabled(stack []uint64) {
 	}
 }
 
+// refuel runs each time the guest has burnt a tank of fuel.
+func (in *instance) refuel() {
+	in.turn = in.turn.renewed(in.call.ctx)
+}
+
 // sleep is behind WASI's poll_oneoff.
 func (in *instance) sleep(nanoseconds int64) {
-	in.call.turn.end()
+	in.turn.giveWay()
 	if !timing.Sleep(in.call.ctx, time.Duration(nanoseconds)) {
 		panic(errAsleep)
 	}

@@ -31,6 +31,7 @@ type instance struct {
 	retireAt   int // the size of memory past which it is not reused
 
 	call      call
+	turn      *turn
 	head      []byte // of the call's message
 	stack     [2]uint64
 	idleSince time.Time
@@ -39,7 +40,6 @@ type instance struct {
 // call is the state of the call in progress.
 type call struct {
 	ctx        context.Context
-	turn       *turn
 	message    *message.Message // nil while the instance starts
 	reason     string
 	retryAfter time.Duration
@@ -54,8 +54,8 @@ func newInstance(program *program, settings *config.Wasm, log *guestLog) *instan
 
 // run handles m, or only starts the instance if m is nil. It reports whether
 // the instance may serve another call.
-func (in *instance) run(ctx context.Context, m *message.Message, turn *turn) (outcome message.Outcome, reusable bool) {
-	in.call = call{ctx: ctx, turn: turn}
+func (in *instance) run(ctx context.Context, m *message.Message) (outcome message.Outcome, reusable bool) {
+	in.call = call{ctx: ctx}
 	defer func() { in.call = call{} }()
 
 	fresh := in.module == nil
@@ -91,7 +91,7 @@ func (in *instance) enter(fresh bool, m *message.Message) (message.Outcome, bool
 
 // instantiate runs none of the guest's code. The guest gets no file, socket or environment.
 func (in *instance) instantiate() (err error) {
-	if in.memory, err = newMemory(in.settings.Memory); err != nil {
+	if in.memory, err = newMemory(in.settings.Memory, in.refuel); err != nil {
 		return err
 	}
 	sandbox := wazero.NewModuleConfig().
@@ -111,6 +111,7 @@ func (in *instance) instantiate() (err error) {
 	}
 	in.module = module
 	in.handle = module.ExportedFunction(exportHandle)
+	module.ExportedGlobal(meter.ExportKnock).(api.MutableGlobal).Set(in.memory.knock() / pageSize)
 	in.fuel = module.ExportedGlobal(meter.ExportFuel).(api.MutableGlobal)
 	in.stop = module.ExportedGlobal(meter.ExportStop).(api.MutableGlobal)
 	return nil

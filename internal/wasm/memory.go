@@ -13,14 +13,22 @@ type memory struct {
 	reserved  []byte
 	size      int
 	exhausted bool // the guest asked for more than the limit
+	onKnock   func()
 }
 
-func newMemory(limit int64) (*memory, error) {
+func newMemory(limit int64, onKnock func()) (*memory, error) {
 	reserved, err := reserve(int(min(limit, math.MaxInt)))
 	if err != nil {
 		return nil, fmt.Errorf("reserve %s of memory: %w", mebibytes(limit), err)
 	}
-	return &memory{reserved: reserved}, nil
+	return &memory{reserved: reserved, onKnock: onKnock}, nil
+}
+
+// knock is a growth that can never succeed, which metered code asks for in order
+// to reach the host. wazero refuses it first if it passes the module's own maximum
+// or 4 GiB, and such a guest is still stopped, but does not take turns.
+func (m *memory) knock() uint64 {
+	return (uint64(len(m.reserved))/pageSize + 1) * pageSize
 }
 
 // Allocate implements experimental.MemoryAllocator, for the one memory of one instance.
@@ -28,6 +36,10 @@ func (m *memory) Allocate(_, _ uint64) experimental.LinearMemory { return m }
 
 // Reallocate implements experimental.LinearMemory.
 func (m *memory) Reallocate(size uint64) []byte {
+	if size == uint64(m.size)+m.knock() {
+		m.onKnock()
+		return nil
+	}
 	if size > uint64(len(m.reserved)) {
 		m.exhausted = true
 		return nil

@@ -71,15 +71,15 @@ func (p *Plugin) Handle(ctx context.Context, m *message.Message) message.Outcome
 
 // call with no message only starts an instance.
 func (p *Plugin) call(ctx context.Context, m *message.Message) message.Outcome {
-	in, turn, err := p.pool.acquire(ctx)
+	in, err := p.pool.acquire(ctx)
 	if errors.Is(err, errClosed) {
 		return message.Outcome{Kind: message.Refused, Summary: err.Error(), Reason: err.Error()}
 	}
 	if err != nil {
 		return interrupted(ctx, "waiting for a free instance")
 	}
-	outcome, reusable := in.run(ctx, m, turn)
-	p.pool.release(in, turn, reusable)
+	outcome, reusable := in.run(ctx, m)
+	p.pool.release(in, reusable)
 	return outcome
 }
 

@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -15,6 +14,8 @@ import (
 const (
 	// longestTurn is how long calls wait for one that computes, before another instance is made.
 	longestTurn = 250 * time.Millisecond
+	// overtimeTurn is how long a call that has outlasted its first turn computes at a stretch.
+	overtimeTurn = 10 * time.Millisecond
 	// idleLife is how long a spare instance is kept.
 	idleLife = 30 * time.Second
 )
@@ -25,13 +26,14 @@ var errClosed = errors.New("the plugin is closed")
 //
 // More instances than processors would compute no faster, so a call first waits
 // for a turn, of which there is one for each processor. A call that sleeps or
-// runs long ends its turn and keeps its instance, and only then does the pool grow.
+// runs long gives way and keeps its instance, and only then does the pool grow.
+// The calls that run long share all processors but one, so that even a flood of
+// endless loops leaves the rest of the host somewhere to run.
 type pool struct {
 	create      func() *instance
 	concurrency int64
 	calls       *semaphore.Weighted
-	turns       *semaphore.Weighted
-	turnLength  time.Duration
+	rota        *rota
 
 	mu     sync.Mutex
 	idle   []*instance // the longest idle first
@@ -40,46 +42,40 @@ type pool struct {
 }
 
 func newPool(concurrency int, timeout time.Duration, create func() *instance) *pool {
+	processors := int64(runtime.GOMAXPROCS(0))
+	overtime := &rota{processors: semaphore.NewWeighted(max(1, processors-1)), length: overtimeTurn}
+	overtime.next = overtime
 	return &pool{
 		create:      create,
 		concurrency: int64(concurrency),
 		calls:       semaphore.NewWeighted(int64(concurrency)),
-		turns:       semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0))),
-		// A call behind nothing but endless loops still has half of its time left.
-		turnLength: min(longestTurn, timeout/time.Duration(2*concurrency)),
+		rota: &rota{
+			processors: semaphore.NewWeighted(processors),
+			// A call behind nothing but endless loops still has half of its time left.
+			length: min(longestTurn, timeout/time.Duration(2*concurrency)),
+			next:   overtime,
+		},
 	}
 }
 
-// turn is a call's claim on a processor.
-type turn struct {
-	turns *semaphore.Weighted
-	lapse *time.Timer
-	ended atomic.Bool
-}
-
-func (t *turn) end() {
-	if !t.ended.Swap(true) {
-		t.turns.Release(1)
-	}
-}
-
-func (p *pool) acquire(ctx context.Context) (*instance, *turn, error) {
+// acquire returns an instance that holds a turn.
+func (p *pool) acquire(ctx context.Context) (*instance, error) {
 	if err := p.calls.Acquire(ctx, 1); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if err := p.turns.Acquire(ctx, 1); err != nil {
+	turn, err := p.rota.await(ctx)
+	if err != nil {
 		p.calls.Release(1)
-		return nil, nil, err
+		return nil, err
 	}
-	t := &turn{turns: p.turns}
 	in := p.take()
 	if in == nil {
-		t.end()
+		turn.finish()
 		p.calls.Release(1)
-		return nil, nil, errClosed
+		return nil, errClosed
 	}
-	t.lapse = time.AfterFunc(p.turnLength, t.end)
-	return in, t, nil
+	in.turn = turn
+	return in, nil
 }
 
 // take prefers the instance that was used last, so that spare ones age. It returns nil once closed.
@@ -99,14 +95,14 @@ func (p *pool) take() *instance {
 }
 
 // release puts the instance back before it ends the turn, so that the next call finds it.
-func (p *pool) release(in *instance, t *turn, reusable bool) {
+func (p *pool) release(in *instance, reusable bool) {
+	turn := in.turn
 	if reusable {
 		p.put(in)
 	} else {
 		in.close()
 	}
-	t.lapse.Stop()
-	t.end()
+	turn.finish()
 	p.calls.Release(1)
 }
 

@@ -12,7 +12,7 @@ import (
 
 func TestShortCallsShareAnInstanceForEachProcessor(t *testing.T) {
 	f := startGuest(t, goGuest, queue(""))
-	f.pool.turnLength = patience // or a busy machine would make a call look long
+	f.pool.rota.length = patience // or a busy machine would make a call look long
 	var instances sync.Map
 	var callers sync.WaitGroup
 	for range 32 {
@@ -38,11 +38,36 @@ func TestStuckCallsDoNotBlockOthers(t *testing.T) {
 			q := queue("")
 			q.Concurrency = runtime.GOMAXPROCS(0) + 2
 			f := startGuest(t, goGuest, q)
-			f.pool.turnLength = turnLength // a sleeper must not wait for its turn to lapse
+			f.pool.rota.length = turnLength // a sleeper must not wait for its turn to lapse
 			f.hold(t, q.Concurrency-1, kind)
 			wantDone(t, f.send("ok", ""))
 		})
 	}
+}
+
+func TestLongCallsComputeOnlyInTheirTurn(t *testing.T) {
+	f := startGuest(t, goGuest, queue(""))
+	f.pool.rota.length = time.Millisecond
+	overtime, all := f.pool.rota.next.processors, int64(max(1, runtime.GOMAXPROCS(0)-1))
+	if !overtime.TryAcquire(all) {
+		t.Fatal("overtime is taken")
+	}
+	outcome := make(chan message.Outcome, 1)
+	go func() { outcome <- f.send("compute", "500ms") }()
+	select {
+	case got := <-outcome:
+		t.Fatalf("a long call ran to its end with no turn: %+v", got)
+	case <-time.After(time.Second):
+	}
+	overtime.Release(all)
+	wantDone(t, <-outcome)
+}
+
+func TestLongCallFinishesBesideEndlessOnes(t *testing.T) {
+	f := startGuest(t, goGuest, queue(""))
+	f.pool.rota.length = time.Millisecond
+	f.hold(t, runtime.GOMAXPROCS(0), "loop")
+	wantDone(t, f.send("compute", "100ms"))
 }
 
 func TestConcurrencyBoundsTheInstances(t *testing.T) {
@@ -79,13 +104,13 @@ func TestSpareInstancesAreClosed(t *testing.T) {
 		})
 		defer p.close()
 		work := func(d time.Duration) {
-			in, turn, err := p.acquire(t.Context())
+			in, err := p.acquire(t.Context())
 			if err != nil {
 				t.Error(err)
 				return
 			}
 			time.Sleep(d)
-			p.release(in, turn, true)
+			p.release(in, true)
 		}
 		var burst sync.WaitGroup
 		for range 8 {

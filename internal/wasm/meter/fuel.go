@@ -15,18 +15,18 @@ const (
 
 // globals holds the indices of the appended globals.
 type globals struct {
-	fuel, stop uint32
-	length     uint32 // holds a bulk instruction's operand while it is charged for
+	fuel, stop, knock uint32
+	length            uint32 // holds a bulk instruction's operand while it is charged for
 }
 
 func newGlobals(first uint32) globals {
-	return globals{fuel: first, stop: first + 1, length: first + 2}
+	return globals{fuel: first, stop: first + 1, knock: first + 2, length: first + 3}
 }
 
 func (globals) definitions() [][]byte {
 	zero := []byte{typeI32, mutable, opI32Const, 0, opEnd}
 	fuel := slices.Concat([]byte{typeI64, mutable}, i64Const(fullTank), []byte{opEnd})
-	return [][]byte{fuel, zero, zero}
+	return [][]byte{fuel, zero, zero, zero}
 }
 
 // burn returns code that takes the i64 that amount pushes from the fuel.
@@ -34,8 +34,8 @@ func (g globals) burn(amount []byte) []byte {
 	return slices.Concat(
 		get(g.fuel), amount, []byte{opI64Sub}, set(g.fuel),
 		get(g.fuel), []byte{opI64Const, 0, opI64LtS, opIf, typeEmpty},
-		// Growing by nothing is a way back to Go that needs no import, and so shifts no index.
-		[]byte{opI32Const, 0, opMemoryGrow, 0, opDrop},
+		// memory.grow is a way back to Go that needs no import, and so shifts no index.
+		get(g.knock), []byte{opMemoryGrow, 0, opDrop},
 		i64Const(fullTank), set(g.fuel),
 		get(g.stop), []byte{opIf, typeEmpty, opUnreachable, opEnd},
 		[]byte{opEnd},

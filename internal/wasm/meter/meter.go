@@ -21,6 +21,10 @@ const (
 	ExportFuel = exportPrefix + "fuel"
 	// ExportStop is an i32 global. Once it is 1, the guest traps when it runs out of fuel.
 	ExportStop = exportPrefix + "stop"
+	// ExportKnock is an i32 global, 0 at first: the number of pages that the guest
+	// asks for when it runs out of fuel. A host that sets it to more than it would
+	// ever grant gets a call in its memory allocator, where it can hold the guest.
+	ExportKnock = exportPrefix + "knock"
 	// ExportStart is the module's start function, if it had one. The host calls
 	// it, since during instantiation nobody could reach ExportStop.
 	ExportStart = exportPrefix + "start"
@@ -63,6 +67,7 @@ func (m *module) instrument() ([]byte, error) {
 	exports := [][]byte{
 		encodeExport(ExportFuel, kindGlobal, added.fuel),
 		encodeExport(ExportStop, kindGlobal, added.stop),
+		encodeExport(ExportKnock, kindGlobal, added.knock),
 	}
 	if m.start != nil {
 		exports = append(exports, encodeExport(ExportStart, kindFunction, *m.start))

@@ -91,6 +91,11 @@ func handle(m *sdk.Message) error {
 	case "nap":
 		d, _ := time.ParseDuration(string(m.Body))
 		time.Sleep(d)
+	case "compute":
+		d, _ := time.ParseDuration(string(m.Body))
+		for began := time.Now(); time.Since(began) < d; {
+			fibonacci(20)
+		}
 	case "grow":
 		hoard = append(hoard, make([]byte, 80<<20))
 	default:
