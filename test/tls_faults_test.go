@@ -28,15 +28,16 @@ func TestTLSReachesBothServersAndTrustsNoStranger(t *testing.T) {
 	})
 	ids := w.insert(numbered("order", 100)...)
 
-	wantRefusal := func(h *host) {
-		t.Helper()
-		eventually(t, "the log blames the certificate", func() bool { return strings.Contains(h.log.String(), "certificate") })
-		throughout(t, time.Second, "nothing is relayed", func() bool { return !h.ready() && w.pendingRows() == len(ids) })
-		h.stop()
+	h := w.launch("DATABASE_URL=" + strings.Replace(database.URL(), url.QueryEscape(ours.CA), url.QueryEscape(stranger.CA), 1))
+	if code := h.wait(); code != 1 || !strings.Contains(h.log.String(), "certificate") {
+		t.Errorf("with a database that it does not trust: exit %d, want 1 and a word on the certificate", code)
 	}
-	wantRefusal(w.launch("DATABASE_URL=" + strings.Replace(database.URL(), url.QueryEscape(ours.CA), url.QueryEscape(stranger.CA), 1)))
+
 	w.configure(config(stranger.CA), "")
-	wantRefusal(w.launch())
+	h = w.launch()
+	eventually(t, "the log blames the broker's certificate", func() bool { return strings.Contains(h.log.String(), "certificate") })
+	throughout(t, time.Second, "nothing is relayed", func() bool { return !h.ready() && w.pendingRows() == len(ids) })
+	h.stop()
 
 	w.configure(config(ours.CA), "")
 	w.start()
