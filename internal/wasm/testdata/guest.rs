@@ -8,6 +8,11 @@ extern "C" {
     fn set_reason(text: *const u8, length: usize);
 }
 
+#[link(wasm_import_module = "wasi_snapshot_preview1")]
+extern "C" {
+    fn random_get(buffer: *mut u8, length: usize) -> u32;
+}
+
 #[no_mangle]
 pub extern "C" fn kz_v1_start() -> u32 {
     std::panic::set_hook(Box::new(|info| {
@@ -31,6 +36,12 @@ pub extern "C" fn kz_v1_handle(head_length: usize, body_length: usize) -> u32 {
             let mut buffer = vec![0u8; 64 << 20];
             loop {
                 black_box(&mut buffer).fill(1);
+            }
+        }
+        b"random" => {
+            let mut buffer = Vec::<u8>::with_capacity(64 << 20);
+            loop {
+                unsafe { random_get(buffer.as_mut_ptr(), buffer.capacity()) };
             }
         }
         b"allocate" => loop {

@@ -119,10 +119,6 @@ func misbehave(m *sdk.Message) {
 		descend(0)
 	case "fibonacci":
 		fibonacci(90)
-	case "random":
-		for buffer := make([]byte, 8<<20); ; {
-			rand.Read(buffer)
-		}
 	case "allocate":
 		for {
 			hoard = append(hoard, make([]byte, 1<<20))
