@@ -57,6 +57,50 @@ func TestDatabaseCrashRetriesCompletionsNotCalls(t *testing.T) {
 	w.wantNoAttemptSpent()
 }
 
+// No host can renew during an outage, so its end finds every lease lapsed.
+func TestCopyDoesNotOvertakeACompletionAfterADatabaseCrash(t *testing.T) {
+	t.Parallel()
+	database := testenv.StartPostgres(t, devstack.PostgresOptions{})
+	w := newWorld(t, setup{database: database.URL()})
+	release := w.hook.holdFirstCalls(http.StatusOK, "a")
+	path := newLink(t, w.databaseURL)
+	first, second := w.startRivals("a", "", "DATABASE_URL="+path.url)
+
+	database.Kill()
+	release()
+	first.awaitUnready("database")
+	throughout(t, lease, "the second host makes no call", func() bool { return w.hook.callCount() == 1 })
+
+	// Either host may be the first to reconnect. This makes it the one with the copy.
+	path.down()
+	must(t, database.Start(t.Context()))
+	w.db.Reset()
+	throughout(t, 3*time.Second, "the copy waits for the first host to return", func() bool { return w.hook.callCount() == 1 })
+	path.up()
+
+	second.awaitMessages(1, "duplicate")
+	w.wantCalls(1, "a")
+}
+
+func TestDatabaseBlackHoleIsNoticed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{})
+	database := newLink(t, w.databaseURL)
+	h := w.start("DATABASE_URL=" + database.url)
+	stop := w.flow()
+	w.awaitTraffic()
+
+	database.blackHole()
+	h.awaitUnready("database")
+	w.launch()
+	w.awaitDone(ordersQueue, w.insert("for-the-other-host")...)
+	database.up()
+	within(t, resumption, "the host is ready again", h.ready)
+
+	w.awaitDone(ordersQueue, stop()...)
+	w.wantNoAttemptSpent()
+}
+
 func TestPromisesHoldThroughPgBouncer(t *testing.T) {
 	t.Parallel()
 	database := testenv.Database(t)

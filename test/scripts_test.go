@@ -31,10 +31,10 @@ func (h *host) awaitMessages(n int, result string) {
 
 // startRivals starts a host with a call for id in progress, then a second host
 // that has been delivered a copy. The script must keep that call open.
-func (w *world) startRivals(id, queue string) (first, second *host) {
+func (w *world) startRivals(id, queue string, firstEnv ...string) (first, second *host) {
 	w.t.Helper()
 	w.configure("", "concurrency: 1\nprefetch: 1\n"+queue) // no room for the copy
-	first = w.start()
+	first = w.start(firstEnv...)
 	w.publish(id)
 	w.hook.awaitCall(id, 1)
 
