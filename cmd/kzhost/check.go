@@ -11,15 +11,15 @@ import (
 )
 
 func (a *app) checkCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, connect bool
 	cmd := &cobra.Command{
 		Use:     "check",
-		Short:   "Validate the file and its plugins, without connecting to anything",
-		Example: "  kzhost check -c production.yaml",
+		Short:   "Validate the file and its plugins; it changes nothing",
+		Example: "  kzhost check -c production.yaml --connect",
 		Args:    cobra.NoArgs,
 	}
 	check := a.withConfig(func(cmd *cobra.Command, cfg *config.Config, _ []string) error {
-		err := host.Check(cmd.Context(), cfg, hostOptions(cfg))
+		err := host.Check(cmd.Context(), cfg, hostOptions(cfg), connect)
 		if err == nil && !asJSON {
 			fmt.Printf("%s is valid: %s, %s.\n", cfg.Path, count(len(cfg.Outbox.Tables), "outbox table"), count(len(cfg.Queues), "queue"))
 		}
@@ -39,6 +39,7 @@ func (a *app) checkCommand() *cobra.Command {
 		}
 		return err
 	}
+	cmd.Flags().BoolVar(&connect, "connect", false, "also log in to each server, and check the tables and statements")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
 	return cmd
 }

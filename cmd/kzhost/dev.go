@@ -23,6 +23,7 @@ func (a *app) devCommand() *cobra.Command {
 		Use:   "dev [-- COMMAND...]",
 		Short: "Run on a private RabbitMQ and PostgreSQL, which are thrown away at the end",
 		Long: "Start a private RabbitMQ and PostgreSQL, create the tables and run the file on them.\n" +
+			"A plugin whose file is rebuilt is swapped in, with no message lost.\n" +
 			"COMMAND, such as your service, starts once all is ready, with AMQP_URL and DATABASE_URL set.\n" +
 			"Ctrl-C, or the end of COMMAND, stops everything and deletes the data.",
 		Example: "  kzhost dev --sql schema.sql -- node server.js",
@@ -61,6 +62,7 @@ func (a *app) dev(ctx context.Context, sqlFiles, command []string) (err error) {
 	defer stop()
 	stopCommand := func() error { return nil }
 	opts := hostOptions(cfg)
+	opts.WatchPlugins = true
 	opts.Ready = func() {
 		fmt.Printf("\nReady. To reach these servers from another terminal:\n\n  export AMQP_URL='%s'\n  export DATABASE_URL='%s'\n\n",
 			stack.Broker.URL(), stack.Database.URL())

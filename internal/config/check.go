@@ -67,6 +67,7 @@ func (q *queueEntry) check(database databaseSection, p *problems) {
 		p.addf(q.Prefetch.at, "is below concurrency, which could then never be reached; raise it, or lower concurrency")
 	}
 	q.Retry.check(p)
+	q.checkEffects(p)
 
 	switch store := q.Dedup.Store; {
 	case !q.consumed() || store.bad:

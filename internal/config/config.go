@@ -77,6 +77,7 @@ type Queue struct {
 	Timeout     time.Duration
 	Pause       bool
 	Enabled     bool
+	OnDone      string // SQL that commits with the dedup record
 	Retry       Retry
 	Dedup       Dedup
 	Webhook     *Webhook // at most one of Webhook and Wasm is set
@@ -86,6 +87,12 @@ type Queue struct {
 // Consumed reports whether this host consumes the queue, or only declares it.
 func (q Queue) Consumed() bool {
 	return q.Enabled && (q.Webhook != nil || q.Wasm != nil)
+}
+
+// CanEmit reports whether the queue's handler has an outbox to emit events into,
+// and a transaction to do it in.
+func (c *Config) CanEmit(q Queue) bool {
+	return q.Wasm != nil && q.Dedup.Store == StorePostgres && len(c.Outbox.Tables) > 0
 }
 
 // Retry is the schedule of attempts for a message that fails.
@@ -124,9 +131,18 @@ type Webhook struct {
 
 // Wasm is a plugin handler.
 type Wasm struct {
-	Path   string // resolved against the folder of the file
-	Config map[string]Secret
-	Memory int64 // bytes, of one instance
+	Path       string // resolved against the folder of the file
+	SHA256     string // in lower-case hex; empty for any
+	Config     map[string]Secret
+	Memory     int64    // bytes, of one instance
+	AllowHosts []string // each a host or host:port, in lower case
+	SQL        map[string]Statement
+}
+
+// Statement is SQL that a plugin may run.
+type Statement struct {
+	SQL  string
+	Rows *int // that it must affect; nil for any number
 }
 
 // Admin holds the settings of the HTTP listener.

@@ -181,10 +181,15 @@ func (d *decoder) pair(into reflect.Value, e entry) error {
 		return errors.New(`a name has no value; write "" for an empty one, and put a value with a comma or # in quotes`)
 	}
 	in, err := d.expander.input(e.input)
-	if err == nil && !in.absent() {
-		err = decodeScalar(value, in)
-		into.SetMapIndex(key, value)
+	if err != nil || in.absent() {
+		return err
 	}
+	if isScalar(value.Type()) {
+		err = decodeScalar(value, in)
+	} else {
+		err = d.section(value, in)
+	}
+	into.SetMapIndex(key, value)
 	return err
 }
 

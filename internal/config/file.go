@@ -79,6 +79,7 @@ type queueEntry struct {
 	Timeout     setting[duration]       `key:"timeout" default:"20s" min:"1ms"`
 	Pause       setting[boolean]        `key:"pause" default:"true"`
 	Enabled     setting[boolean]        `key:"enabled" default:"true"`
+	OnDone      setting[statement]      `key:"on-done"`
 	Retry       retrySection            `key:"retry"`
 	Dedup       dedupSection            `key:"dedup"`
 	Webhook     setting[webhookSection] `key:"webhook"`
@@ -92,9 +93,17 @@ type webhookSection struct {
 }
 
 type wasmSection struct {
-	Path   setting[text]     `key:"path" required:"true" shorthand:"true"`
-	Config pairs[text, text] `key:"config"`
-	Memory setting[size]     `key:"memory" default:"128MiB" min:"64KiB" max:"4GiB"`
+	Path       setting[text]                 `key:"path" required:"true" shorthand:"true"`
+	SHA256     setting[digest]               `key:"sha256"`
+	Config     pairs[text, text]             `key:"config"`
+	Memory     setting[size]                 `key:"memory" default:"128MiB" min:"64KiB" max:"4GiB"`
+	AllowHosts list[allowedHost]             `key:"allow-hosts"`
+	SQL        pairs[name, statementSection] `key:"sql"`
+}
+
+type statementSection struct {
+	Statement setting[statement] `key:"statement" required:"true" shorthand:"true"`
+	Rows      setting[integer]   `key:"rows" min:"0"`
 }
 
 type adminSection struct {

@@ -75,6 +75,7 @@ func (q *queueEntry) resolve(origin string, dir folder) Queue {
 		Timeout:     time.Duration(q.Timeout.value),
 		Pause:       bool(q.Pause.value),
 		Enabled:     bool(q.Enabled.value),
+		OnDone:      string(q.OnDone.value),
 		Retry: Retry{
 			MaxAttempts: int(q.Retry.MaxAttempts.value),
 			Initial:     time.Duration(q.Retry.Initial.value),
@@ -92,9 +93,30 @@ func (q *queueEntry) resolve(origin string, dir folder) Queue {
 		queue.Webhook = &Webhook{URL: Secret(w.URL.value), Secrets: texts[Secret](w.Secret), Headers: secrets(w.Headers)}
 	}
 	if w := q.Wasm.value; q.Wasm.given {
-		queue.Wasm = &Wasm{Path: dir.resolve(string(w.Path.value)), Config: secrets(w.Config), Memory: int64(w.Memory.value)}
+		queue.Wasm = w.resolve(dir)
 	}
 	return queue
+}
+
+func (w wasmSection) resolve(dir folder) *Wasm {
+	wasm := &Wasm{
+		Path:       dir.resolve(string(w.Path.value)),
+		SHA256:     string(w.SHA256.value),
+		Config:     secrets(w.Config),
+		Memory:     int64(w.Memory.value),
+		AllowHosts: texts[string](w.AllowHosts),
+	}
+	if w.SQL.given {
+		wasm.SQL = map[string]Statement{}
+	}
+	for name, s := range w.SQL.value {
+		resolved := Statement{SQL: string(s.Statement.value)}
+		if s.Rows.given {
+			resolved.Rows = new(int(s.Rows.value))
+		}
+		wasm.SQL[string(name)] = resolved
+	}
+	return wasm
 }
 
 func texts[To, From ~string](items list[From]) []To {

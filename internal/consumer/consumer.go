@@ -18,6 +18,7 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/dedup"
+	"github.com/kzhost/kzhost/internal/effect"
 	"github.com/kzhost/kzhost/internal/health"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/throttle"
@@ -32,6 +33,7 @@ type Options struct {
 	DrainTimeout       time.Duration
 
 	Handler   message.Handler
+	Effects   *effect.Catalog
 	Store     *dedup.Store // nil for no dedup
 	Dialer    *broker.Dialer
 	Publisher *broker.Publisher

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kzhost/kzhost/internal/dedup"
+	"github.com/kzhost/kzhost/internal/effect"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/throttle"
 	"github.com/kzhost/kzhost/internal/timing"
@@ -57,6 +58,9 @@ func (c *Consumer) try(ctx context.Context, d *delivery) step {
 	if ctx.Err() != nil {
 		return step{action: abandon}
 	}
+	if err := c.Effects.Admit(&d.message); err != nil {
+		return step{action: deadLetter, cause: effect.Outcome(err)}
+	}
 	claim, err := c.claim(d)
 	switch {
 	case errors.Is(err, dedup.ErrDone):
@@ -68,20 +72,16 @@ func (c *Consumer) try(ctx context.Context, d *delivery) step {
 	case err != nil:
 		return c.sitOut(ctx, d, askAgain)
 	}
+	defer claim.Release(c.work)
 
-	outcome, evidence, err := c.call(ctx, d, claim)
-	if err == nil && outcome.Kind == message.Done {
-		if err = claim.Complete(c.work); errors.Is(err, dedup.ErrRejected) {
-			outcome, err = rejection(err), nil
-		}
-	} else {
-		claim.Release(c.work)
-	}
-
+	permit, err := c.throttle.Acquire(ctx, d.history.tries > 0, d.arrived)
 	if later, ok := errors.AsType[*throttle.LaterError](err); ok {
 		return step{action: wait, delay: later.After}
+	} else if err != nil {
+		return step{action: abandon}
 	}
-	if err != nil {
+	outcome, evidence, ok := c.call(d, claim, permit)
+	if !ok {
 		return step{action: try} // kzhost gave the call up, so it counts for nothing
 	}
 	var s step
@@ -96,28 +96,43 @@ func (c *Consumer) claim(d *delivery) (*dedup.Claim, error) {
 	return c.Store.Claim(c.work, d.message.ID)
 }
 
-// call calls the handler in its turn. It fails if there was no turn, or if the
-// claim ended first.
-func (c *Consumer) call(ctx context.Context, d *delivery, claim *dedup.Claim) (message.Outcome, throttle.Evidence, error) {
-	permit, err := c.throttle.Acquire(ctx, d.history.tries > 0, d.arrived)
-	if err != nil {
-		return message.Outcome{}, throttle.Evidence{}, err
-	}
+// call calls the handler and, if that is done, completes the claim. It has no
+// outcome if the claim or the drain ended first.
+func (c *Consumer) call(d *delivery, claim *dedup.Claim, permit throttle.Permit) (o message.Outcome, e throttle.Evidence, ok bool) {
+	defer c.throttle.Return(&permit)
 	claimed := claim.Context()
-	var outcome message.Outcome
-	if claimed.Err() == nil && ctx.Err() == nil {
-		d.message.Attempt = d.history.attempts + 1
-		limited, cancel := context.WithTimeout(claimed, c.Queue.Timeout)
-		traced, end := c.instruments.process(limited, d)
-		outcome = c.Handler.Handle(traced, &d.message)
-		end(outcome)
-		cancel()
-		if outcome.Kind == message.Done || claimed.Err() == nil {
-			return outcome, c.throttle.Report(permit, outcome), nil
-		}
+	if claimed.Err() != nil {
+		return o, e, false
 	}
-	c.throttle.Return(permit)
-	return outcome, throttle.Evidence{}, context.Canceled
+	d.message.Attempt = d.history.attempts + 1
+	ctx, cancel := context.WithTimeout(claimed, c.Queue.Timeout)
+	defer cancel()
+	ctx, end := c.instruments.process(ctx, d)
+	defer func() { end(o) }()
+
+	if o = c.Handler.Handle(ctx, &d.message); o.Kind != message.Done {
+		if claimed.Err() != nil {
+			return o, e, false
+		}
+		return o, c.throttle.Report(&permit, o), true
+	}
+	effects, err := c.Effects.Calls(ctx, &d.message, o.Effects)
+	if err != nil {
+		o = effect.Outcome(err)
+		return o, c.throttle.Report(&permit, o), true
+	}
+
+	// The target is free for the next call while this one's batch commits.
+	c.throttle.Yield(&permit)
+	err = claim.Complete(c.work, effects)
+	if _, failed := errors.AsType[*dedup.EffectError](err); failed {
+		o = effect.Outcome(err)
+	} else if errors.Is(err, dedup.ErrRejected) {
+		o = rejection(err)
+	} else if err != nil {
+		return o, e, false
+	}
+	return o, c.throttle.Report(&permit, o), true
 }
 
 // wait spends a delay in the process if there is room, and otherwise in the
@@ -166,7 +181,7 @@ func (c *Consumer) deadLetter(ctx context.Context, d *delivery, cause message.Ou
 			return step{action: park, delay: homelessWait}
 		}
 	}
-	c.Log.Warn("dead-lettered", "id", d.message.ID, "attempts", d.history.attempts, "cause", cause.Summary)
+	c.Log.Warn("dead-lettered", "message_id", d.message.ID, "attempts", d.history.attempts, "cause", cause.Summary)
 	return step{action: ack, result: deadLettered}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kzhost/kzhost/internal/pg"
 	"github.com/kzhost/kzhost/internal/timing"
 )
 
@@ -13,7 +14,8 @@ import (
 type Claim struct {
 	lease
 	store    *Store // nil if the claim guards nothing
-	position int    // in the batch that is being sent
+	ended    bool
+	position int // in the batch that is being sent
 	ctx      context.Context
 	cancel   context.CancelFunc
 
@@ -52,17 +54,28 @@ func (c *Claim) Context() context.Context {
 	return c.ctx
 }
 
-// Complete records the message as done, even if the lease has ended. It keeps
-// trying through an outage, so it fails only with ErrRejected or when ctx ends.
-func (c *Claim) Complete(ctx context.Context) error {
+// Complete records the message as done, even if the lease has ended, and runs
+// its effects in the same transaction unless a rival has completed first. It
+// keeps trying through outages and deadlocks, so it fails only with ErrRejected
+// or an EffectError, after which the claim must be released, or when ctx ends.
+func (c *Claim) Complete(ctx context.Context, effects []pg.Call) error {
 	if c.store == nil {
 		return nil
 	}
-	for failures := 1; ; failures++ {
-		err := c.store.completions.Do(ctx, c)
-		if errors.Is(err, ErrRejected) {
-			c.Release(ctx)
+	c.effects = effects
+	complete := c.store.completions.Do
+	for failures := 0; ; failures++ {
+		err := complete(ctx, c)
+		if _, failed := errors.AsType[*EffectError](err); failed || errors.Is(err, ErrRejected) {
 			return err
+		}
+		if errors.Is(err, errAlone) {
+			if complete = c.store.completeAlone; failures == 0 {
+				continue
+			}
+			if failures == 5 {
+				c.store.opts.Log.Warn("a message's SQL keeps waiting for a lock; retrying", "message_id", c.key)
+			}
 		}
 		if err == nil || !timing.Sleep(ctx, timing.Reconnect(failures)) {
 			c.store.forget(c)
@@ -71,9 +84,18 @@ func (c *Claim) Complete(ctx context.Context) error {
 	}
 }
 
-// Release gives the claim back. If the store is out of reach, the lease runs out instead.
+func (s *Store) completeAlone(ctx context.Context, c *Claim) error {
+	if err := s.alone.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.alone.Release(1)
+	return s.send(ctx, s.sendCompletions, []*Claim{c})[0]
+}
+
+// Release gives the claim back, unless it has ended. If the store is out of
+// reach, the lease runs out instead.
 func (c *Claim) Release(ctx context.Context) {
-	if c.store != nil {
+	if c.store != nil && !c.ended {
 		_ = c.store.releases.Do(ctx, c)
 		c.store.forget(c)
 	}
@@ -107,7 +129,11 @@ func (s *Store) renew(ctx context.Context, due []*Claim) {
 	ctx, cancel := context.WithTimeout(ctx, s.lease/3)
 	defer cancel()
 	now := time.Now()
-	renewed, err := s.backend.renew(ctx, leasesOf(due), s.lease)
+	leases := make([]lease, len(due))
+	for i, c := range due {
+		leases[i] = lease{key: c.key, token: c.token} // its owner may be writing the rest
+	}
+	renewed, err := s.backend.renew(ctx, leases, s.lease)
 	if s.report(ctx, err); err != nil {
 		return
 	}

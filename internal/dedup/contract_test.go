@@ -81,7 +81,7 @@ func eachBackend(t *testing.T, test func(*testing.T, opener)) {
 func frozenHost(t *testing.T, backend Backend, lease time.Duration) *Store {
 	log := slog.New(slog.DiscardHandler)
 	s := New(t.Context(), backend, Options{PurgeInterval: time.Hour, Health: health.NewBoard(log).Add("store"), Log: log})
-	s.lease = lease
+	s.lease, s.reachableSince = lease, time.Now().Add(-time.Hour)
 	return s
 }
 
@@ -110,7 +110,7 @@ func TestOnlyACompletionMeansDone(t *testing.T) {
 		claim(t, a, "m", ErrBusy)
 		claim(t, b, "m", ErrBusy)
 		first.Release(t.Context())
-		must(t, claim(t, b, "m", nil).Complete(t.Context()))
+		must(t, claim(t, b, "m", nil).Complete(t.Context(), nil))
 		claim(t, a, "m", ErrDone)
 		claim(t, b, "m", ErrDone)
 		claim(t, liveHost(t, open("another consumer", time.Hour), leaseDuration), "m", nil)
@@ -151,7 +151,7 @@ func TestAnyIDIsHandledOnce(t *testing.T) {
 	eachBackend(t, func(t *testing.T, open opener) {
 		s := liveHost(t, open("c", time.Hour), leaseDuration)
 		for _, id := range ids {
-			must(t, claim(t, s, id, nil).Complete(t.Context()))
+			must(t, claim(t, s, id, nil).Complete(t.Context(), nil))
 			claim(t, s, id, ErrDone)
 		}
 	})
@@ -161,7 +161,7 @@ func TestARecordIsForgottenAfterItsRetentionOnly(t *testing.T) {
 	eachBackend(t, func(t *testing.T, open opener) {
 		brief, lasting := open("brief", 50*time.Millisecond), open("lasting", time.Hour)
 		for _, backend := range []Backend{brief, lasting} {
-			must(t, claim(t, frozenHost(t, backend, leaseDuration), "m", nil).Complete(t.Context()))
+			must(t, claim(t, frozenHost(t, backend, leaseDuration), "m", nil).Complete(t.Context(), nil))
 		}
 		time.Sleep(100 * time.Millisecond)
 		for _, backend := range []Backend{brief, lasting} {
@@ -188,7 +188,7 @@ func TestRacingHostsHandleEachMessageOnce(t *testing.T) {
 						case err == nil && calls[i].Add(1) == 1:
 							c.Release(t.Context())
 						case err == nil:
-							err = c.Complete(t.Context())
+							err = c.Complete(t.Context(), nil)
 						case errors.Is(err, ErrDone):
 							return
 						}
@@ -224,19 +224,20 @@ func TestBackendsAgreeWithTheModel(t *testing.T) {
 					token = rapid.Int64Range(1, max(issued, 1)).Draw(t, "token")
 				}
 				issued = max(issued, token)
-				leases := []lease{{key, token}}
+				leases := []lease{{key: key, token: token}}
 				switch op {
 				case "claim":
 					var want error
+					takeOver := rapid.Bool().Draw(t, "takeOver")
 					switch {
 					case done:
 						want = ErrDone
-					case holder != 0 && !expired:
+					case holder != 0 && (!expired || !takeOver):
 						want = ErrBusy
 					default:
 						holder, expired = token, false
 					}
-					got, err := backend.claim(ctx, leases, time.Hour)
+					got, err := backend.claim(ctx, leases, time.Hour, takeOver)
 					if must(t, err); !errors.Is(got[0], want) {
 						t.Fatalf("got %v, want %v", got[0], want)
 					}
@@ -250,7 +251,8 @@ func TestBackendsAgreeWithTheModel(t *testing.T) {
 						holder = 0
 					}
 				case "complete":
-					must(t, backend.complete(ctx, leases))
+					_, err := backend.complete(ctx, leases)
+					must(t, err)
 					done = true
 				}
 			}

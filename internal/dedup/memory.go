@@ -27,16 +27,17 @@ func Memory(retention time.Duration) Backend {
 
 func (*memory) key(id string) string { return id }
 
-func (m *memory) claim(_ context.Context, leases []lease, d time.Duration) ([]error, error) {
+func (m *memory) claim(_ context.Context, leases []lease, d time.Duration, takeOver bool) ([]error, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := time.Now()
 	answers := make([]error, len(leases))
 	for i, l := range leases {
+		held, claimed := m.claims[l.key]
 		switch _, done := m.done[l.key]; {
 		case done:
 			answers[i] = ErrDone
-		case m.claims[l.key].expires.After(now):
+		case claimed && (!takeOver || held.expires.After(now)):
 			answers[i] = ErrBusy
 		default:
 			m.claims[l.key] = memoryClaim{l.token, now.Add(d)}
@@ -58,14 +59,14 @@ func (m *memory) renew(_ context.Context, leases []lease, d time.Duration) ([]st
 	return renewed, nil
 }
 
-func (m *memory) complete(ctx context.Context, leases []lease) error {
+func (m *memory) complete(ctx context.Context, leases []lease) ([]error, error) {
 	m.mu.Lock()
 	now := time.Now()
 	for _, l := range leases {
 		m.done[l.key] = now
 	}
 	m.mu.Unlock()
-	return m.release(ctx, leases)
+	return make([]error, len(leases)), m.release(ctx, leases)
 }
 
 func (m *memory) release(_ context.Context, leases []lease) error {

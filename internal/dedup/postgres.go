@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -24,7 +25,7 @@ const (
 INSERT INTO {claims} AS held (message_id, consumer, token, expires_at)
 SELECT id, $1, $3, clock_timestamp() + $4 FROM unnest($2::text[]) AS id
 ON CONFLICT (message_id, consumer) DO UPDATE SET token = excluded.token, expires_at = excluded.expires_at
-	WHERE held.expires_at < clock_timestamp()
+	WHERE $5 AND held.expires_at < clock_timestamp()
 RETURNING message_id`
 
 	// This must be a statement of its own, after the claim: only a later snapshot
@@ -59,6 +60,8 @@ type postgres struct {
 	queue    config.Queue
 	keyWidth int
 	sql      struct{ claim, done, renew, record, release string }
+
+	deadlockedAt atomic.Int64 // in Unix nanoseconds
 }
 
 // Postgres returns the backend for a queue's tables, or a pg.MismatchError.
@@ -87,7 +90,7 @@ func (p *postgres) key(id string) string {
 	return hex.EncodeToString(sum[:])[:min(p.keyWidth, 2*sha256.Size)]
 }
 
-func (p *postgres) claim(ctx context.Context, leases []lease, d time.Duration) ([]error, error) {
+func (p *postgres) claim(ctx context.Context, leases []lease, d time.Duration, takeOver bool) ([]error, error) {
 	keys, tokens := columnsOf(leases)
 	answers := slices.Repeat([]error{ErrBusy}, len(keys))
 	answer := func(with error) func(pgx.Rows) error {
@@ -98,7 +101,7 @@ func (p *postgres) claim(ctx context.Context, leases []lease, d time.Duration) (
 		})
 	}
 	return answers, p.pool.Transact(ctx, func(b *pgx.Batch) {
-		b.Queue(p.sql.claim, p.queue.Consumer, keys, tokens[0], d).Query(answer(nil))
+		b.Queue(p.sql.claim, p.queue.Consumer, keys, tokens[0], d, takeOver).Query(answer(nil))
 		b.Queue(p.sql.done, p.queue.Consumer, keys, tokens[0]).Query(answer(ErrDone))
 	})
 }
@@ -115,9 +118,12 @@ func (p *postgres) renew(ctx context.Context, leases []lease, d time.Duration) (
 	return renewed, err
 }
 
-func (p *postgres) complete(ctx context.Context, leases []lease) error {
+func (p *postgres) complete(ctx context.Context, leases []lease) ([]error, error) {
+	if slices.ContainsFunc(leases, func(l lease) bool { return len(l.effects) > 0 }) {
+		return p.completeWithEffects(ctx, leases)
+	}
 	keys, tokens := columnsOf(leases)
-	return p.pool.Transact(ctx, func(b *pgx.Batch) {
+	return make([]error, len(leases)), p.pool.Transact(ctx, func(b *pgx.Batch) {
 		b.Queue(p.sql.record, p.queue.Consumer, keys)
 		b.Queue(p.sql.release, p.queue.Consumer, keys, tokens)
 	})

@@ -60,7 +60,7 @@ func TestARejectedRecordFailsAlone(t *testing.T) {
 	var wg sync.WaitGroup
 	for i, c := range claims {
 		wg.Go(func() {
-			if err := c.Complete(t.Context()); errors.Is(err, ErrRejected) != (i == 17) || err != nil && i != 17 {
+			if err := c.Complete(t.Context(), nil); errors.Is(err, ErrRejected) != (i == 17) || err != nil && i != 17 {
 				t.Errorf("message %d: %v", i, err)
 			}
 		})
@@ -74,6 +74,6 @@ func TestTheKitsRecordsCountAndItsNarrowColumnsWork(t *testing.T) {
 		ALTER TABLE processed_messages ALTER message_id TYPE varchar(64);
 		INSERT INTO processed_messages VALUES ('c', repeat('é', 64))`)
 	claim(t, s, strings.Repeat("é", 64), ErrDone)
-	must(t, claim(t, s, strings.Repeat("é", 65), nil).Complete(t.Context()))
+	must(t, claim(t, s, strings.Repeat("é", 65), nil).Complete(t.Context(), nil))
 	claim(t, s, strings.Repeat("é", 65), ErrDone)
 }

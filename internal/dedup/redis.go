@@ -13,14 +13,15 @@ import (
 )
 
 // A message has one key, which holds its claim's token or "done", and expires by
-// itself. In each script ARGV[i] is the token for KEYS[i], and the last one is a
-// time in milliseconds. Each returns a number for each key.
+// itself. In each script ARGV[i] is the token for KEYS[i], and times in
+// milliseconds follow. Each returns a number for each key.
 const (
 	claimLua = `
-local answers = {}
+local answers, ttl, takeOverBelow = {}, ARGV[#KEYS + 1], tonumber(ARGV[#KEYS + 2])
 for i, key in ipairs(KEYS) do
-	if redis.call('SET', key, ARGV[i], 'NX', 'PX', ARGV[#ARGV]) then answers[i] = 0
+	if redis.call('SET', key, ARGV[i], 'NX', 'PX', ttl) then answers[i] = 0
 	elseif redis.call('GET', key) == 'done' then answers[i] = 1
+	elseif redis.call('PTTL', key) < takeOverBelow then redis.call('SET', key, ARGV[i], 'PX', ttl); answers[i] = 0
 	else answers[i] = 2 end
 end
 return answers`
@@ -37,6 +38,10 @@ return answers`
 for _, key in ipairs(KEYS) do redis.call('SET', key, 'done', 'PX', ARGV[#ARGV]) end
 return {}`
 )
+
+// afterlife is how long a claim's key outlives its lease, so that an expired
+// claim can be told from none.
+const afterlife = 24 * time.Hour
 
 type redisBackend struct {
 	client    *redis.Client
@@ -62,8 +67,12 @@ func Redis(client *redis.Client, q config.Queue) Backend {
 
 func (r *redisBackend) key(id string) string { return r.prefix + id }
 
-func (r *redisBackend) claim(ctx context.Context, leases []lease, d time.Duration) ([]error, error) {
-	codes, err := r.eval(ctx, claimLua, leases, d)
+func (r *redisBackend) claim(ctx context.Context, leases []lease, d time.Duration, takeOver bool) ([]error, error) {
+	var takeOverBelow time.Duration
+	if takeOver {
+		takeOverBelow = afterlife
+	}
+	codes, err := r.eval(ctx, claimLua, leases, d+afterlife, takeOverBelow)
 	answers := make([]error, len(codes))
 	for i, code := range codes {
 		answers[i] = [...]error{nil, ErrDone, ErrBusy}[code]
@@ -72,7 +81,7 @@ func (r *redisBackend) claim(ctx context.Context, leases []lease, d time.Duratio
 }
 
 func (r *redisBackend) renew(ctx context.Context, leases []lease, d time.Duration) ([]string, error) {
-	codes, err := r.eval(ctx, expireLua, leases, d)
+	codes, err := r.eval(ctx, expireLua, leases, d+afterlife)
 	var renewed []string
 	for i, code := range codes {
 		if code == 1 {
@@ -82,9 +91,9 @@ func (r *redisBackend) renew(ctx context.Context, leases []lease, d time.Duratio
 	return renewed, err
 }
 
-func (r *redisBackend) complete(ctx context.Context, leases []lease) error {
+func (r *redisBackend) complete(ctx context.Context, leases []lease) ([]error, error) {
 	_, err := r.eval(ctx, completeLua, leases, max(r.retention, time.Millisecond))
-	return err
+	return make([]error, len(leases)), err
 }
 
 func (r *redisBackend) release(ctx context.Context, leases []lease) error {
@@ -94,14 +103,29 @@ func (r *redisBackend) release(ctx context.Context, leases []lease) error {
 
 func (*redisBackend) purge(context.Context) (int64, error) { return 0, nil }
 
-func (r *redisBackend) eval(ctx context.Context, script string, leases []lease, d time.Duration) ([]int64, error) {
-	keys, args := make([]string, len(leases)), make([]any, len(leases))
-	for i, l := range leases {
-		keys[i], args[i] = l.key, l.token
+func (r *redisBackend) eval(ctx context.Context, script string, leases []lease, times ...time.Duration) ([]int64, error) {
+	var keys []string
+	var args []any
+	for _, l := range leases {
+		keys, args = append(keys, l.key), append(args, l.token)
 	}
-	codes, err := r.client.Eval(ctx, script, keys, append(args, d.Milliseconds())...).Int64Slice()
+	for _, d := range times {
+		args = append(args, d.Milliseconds())
+	}
+	codes, err := r.client.Eval(ctx, script, keys, args...).Int64Slice()
 	if err != nil {
 		return nil, fmt.Errorf("redis at %s: %w", r.client.Options().Addr, err)
 	}
 	return codes, nil
+}
+
+// PingRedis logs in to a server.
+func PingRedis(ctx context.Context, address config.Secret) error {
+	client, err := OpenRedis(address)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = (&redisBackend{client: client}).eval(ctx, completeLua, nil, 0)
+	return err
 }

@@ -17,6 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/kzhost/kzhost/internal/batch"
 	"github.com/kzhost/kzhost/internal/health"
 	"github.com/kzhost/kzhost/internal/pg"
@@ -37,12 +39,13 @@ type Backend interface {
 	// key returns the form in which a message id is stored.
 	key(id string) string
 	// claim returns nil, ErrDone or ErrBusy for each lease. It never grants one
-	// after the key's completion has committed.
-	claim(ctx context.Context, leases []lease, d time.Duration) ([]error, error)
+	// after the key's completion has committed, nor an expired one without takeOver.
+	claim(ctx context.Context, leases []lease, d time.Duration, takeOver bool) ([]error, error)
 	// renew extends those of the leases that are still ours, and returns their keys.
 	renew(ctx context.Context, leases []lease, d time.Duration) ([]string, error)
-	// complete records the keys as done, whoever holds them, and ends our leases.
-	complete(ctx context.Context, leases []lease) error
+	// complete records the keys as done, whoever holds them, and ends our leases. It
+	// returns nil, errAlone or an EffectError for each.
+	complete(ctx context.Context, leases []lease) ([]error, error)
 	release(ctx context.Context, leases []lease) error
 	// purge forgets the records that are past their retention.
 	purge(ctx context.Context) (int64, error)
@@ -50,8 +53,9 @@ type Backend interface {
 
 // lease is a claim as a backend sees it. Only the token's holder can renew or end it.
 type lease struct {
-	key   string
-	token int64
+	key     string
+	token   int64
+	effects []pg.Call // of a completion; only the postgres backend is given any
 }
 
 // Options holds what a store needs beside its backend.
@@ -69,19 +73,23 @@ type Store struct {
 	lease   time.Duration
 
 	claims, completions, releases *batch.Group[*Claim]
+	// alone admits one completion at a time that cannot share a transaction. Those
+	// may wait for locks, and must not take all the connections.
+	alone *semaphore.Weighted
 
-	mu   sync.Mutex
-	held map[string]*Claim // from the request to the end, so a second local copy is busy at once
+	mu             sync.Mutex
+	reachableSince time.Time         // zero during an outage
+	held           map[string]*Claim // from the request to the end, so a second local copy is busy at once
 }
 
 const leaseDuration = 10 * time.Second
 
 // New returns a store whose requests end with ctx. It renews no claim until it is Run.
 func New(ctx context.Context, backend Backend, opts Options) *Store {
-	s := &Store{backend: backend, opts: opts, lease: leaseDuration, held: map[string]*Claim{}}
+	s := &Store{backend: backend, opts: opts, lease: leaseDuration, alone: semaphore.NewWeighted(1), held: map[string]*Claim{}}
 	s.claims = s.group(ctx, s.sendClaims)
-	s.completions = s.group(ctx, asOne(backend.complete))
-	s.releases = s.group(ctx, asOne(backend.release))
+	s.completions = s.group(ctx, s.sendCompletions)
+	s.releases = s.group(ctx, s.sendReleases)
 	return s
 }
 
@@ -119,6 +127,7 @@ func (s *Store) forget(c *Claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.held, c.key)
+	c.ended = true
 	if c.lapse != nil {
 		c.lapse.Stop()
 		c.cancel()
@@ -133,29 +142,42 @@ func (s *Store) sendClaims(ctx context.Context, claims []*Claim) ([]error, error
 	for _, c := range claims {
 		c.token, c.grantedAt = token, now
 	}
-	return s.backend.claim(ctx, leasesOf(claims), s.lease)
+	// No lease can be renewed while the store is away. Their holders may be alive,
+	// with a finished call to record, so they get time to come back.
+	s.mu.Lock()
+	takeOver := !s.reachableSince.IsZero() && now.Sub(s.reachableSince) > s.lease/2
+	s.mu.Unlock()
+	return s.backend.claim(ctx, leasesOf(claims), s.lease, takeOver)
 }
 
-func asOne(send func(context.Context, []lease) error) sender {
-	return func(ctx context.Context, claims []*Claim) ([]error, error) {
-		return make([]error, len(claims)), send(ctx, leasesOf(claims))
+func (s *Store) sendCompletions(ctx context.Context, claims []*Claim) ([]error, error) {
+	return s.backend.complete(ctx, leasesOf(claims))
+}
+
+func (s *Store) sendReleases(ctx context.Context, claims []*Claim) ([]error, error) {
+	return make([]error, len(claims)), s.backend.release(ctx, leasesOf(claims))
+}
+
+func (s *Store) send(ctx context.Context, send sender, claims []*Claim) []error {
+	limit := s.lease / 2
+	if slices.ContainsFunc(claims, func(c *Claim) bool { return len(c.effects) > 0 }) {
+		limit = time.Minute // a user's SQL has limits of its own
 	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	answers, err := send(ctx, claims)
+	if pg.IsBadData(err) {
+		return batch.All(len(claims), fmt.Errorf("%w: %w", ErrRejected, err))
+	}
+	if s.report(ctx, err); err != nil {
+		return batch.All(len(claims), err)
+	}
+	return answers
 }
 
 // group returns a group commit in which one member's bad data fails that member alone.
 func (s *Store) group(ctx context.Context, send sender) *batch.Group[*Claim] {
-	try := func(claims []*Claim) []error {
-		ctx, cancel := context.WithTimeout(ctx, s.lease/2)
-		defer cancel()
-		answers, err := send(ctx, claims)
-		if pg.IsBadData(err) {
-			return batch.All(len(claims), fmt.Errorf("%w: %w", ErrRejected, err))
-		}
-		if s.report(ctx, err); err != nil {
-			return batch.All(len(claims), err)
-		}
-		return answers
-	}
+	try := func(claims []*Claim) []error { return s.send(ctx, send, claims) }
 	return batch.NewGroup(func(claims []*Claim) []error {
 		for i, c := range claims {
 			c.position = i
@@ -170,8 +192,16 @@ func (s *Store) group(ctx context.Context, send sender) *batch.Group[*Claim] {
 }
 
 func (s *Store) report(ctx context.Context, err error) {
-	if !errors.Is(ctx.Err(), context.Canceled) {
-		s.opts.Health.Report(err)
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return
+	}
+	s.opts.Health.Report(err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.reachableSince = time.Time{}
+	} else if s.reachableSince.IsZero() {
+		s.reachableSince = time.Now()
 	}
 }
 

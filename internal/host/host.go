@@ -28,6 +28,8 @@ type Options struct {
 	Log     *slog.Logger
 	// Ready, if set, is called once, when every part first works.
 	Ready func()
+	// WatchPlugins swaps in each plugin whose file changes.
+	WatchPlugins bool
 }
 
 // service is a long-lived part. It returns once ctx has ended and its goroutines have.
@@ -41,6 +43,7 @@ type host struct {
 	board     *health.Board
 	starting  *health.Part
 	telemetry *telemetry.Telemetry
+	targets   []*target
 
 	life    context.Context // ends after the drain
 	support *errgroup.Group // of the services that run on life
@@ -58,10 +61,14 @@ func Run(ctx context.Context, cfg *config.Config, opts Options) error {
 	err := h.run(ctx)
 	end()
 	err = errors.Join(err, h.support.Wait())
+	h.close()
+	return err
+}
+
+func (h *host) close() {
 	for _, closer := range slices.Backward(h.closers) {
 		closer()
 	}
-	return err
 }
 
 func (h *host) run(ctx context.Context) error {

@@ -12,19 +12,23 @@ import (
 	"github.com/kzhost/kzhost/internal/topology"
 )
 
-// start checks the plugins, the tables and the topology, in that order, so that a
-// host that cannot work has declared nothing. It returns the relays and consumers.
+// start checks the plugins, the tables and statements, and only then the topology, so
+// that a host that cannot work has declared nothing. It returns the relays and consumers.
 func (h *host) start(ctx context.Context) ([]service, error) {
 	if err := h.observe(ctx); err != nil {
 		return nil, err
 	}
-	handlers, err := openHandlers(ctx, h.cfg, h.Options)
-	h.atEnd(handlers.close)
+	pools, err := h.openPools()
 	if err != nil {
 		return nil, err
 	}
-	relayPool, dedupPool, err := h.openPools()
-	if err != nil {
+	watchers := map[string]stamp{} // taken first, so that no rebuild is missed
+	for _, q := range h.cfg.Queues {
+		if h.WatchPlugins && q.Wasm != nil {
+			watchers[q.Name] = stampOf(q.Wasm.Path)
+		}
+	}
+	if err := h.openTargets(ctx, pools.queries); err != nil {
 		return nil, err
 	}
 
@@ -34,9 +38,13 @@ func (h *host) start(ctx context.Context) ([]service, error) {
 	keeper := topology.NewKeeper(closing, topology.Of(h.cfg), dialer, h.Log)
 	publisher := broker.NewPublisher(dialer, keeper.Repair, h.board.Add("broker"))
 
-	workers, relayErr := h.newRelays(ctx, relayPool, publisher, keeper)
-	stores, storeErr := h.openStores(ctx, dedupPool)
-	if err := errors.Join(relayErr, storeErr); err != nil {
+	workers, relayErr := h.newRelays(ctx, pools.relays, publisher, keeper)
+	stores, storeErr := h.openStores(ctx, pools.stores)
+	errs := []error{relayErr, storeErr}
+	for _, t := range h.targets {
+		errs = append(errs, h.persist(ctx, pg.IsOutage, func() error { return t.effects.Prepare(ctx, h.cfg, t.queue) }))
+	}
+	if err := distinct(errs); err != nil {
 		return nil, err
 	}
 	if err := h.declare(ctx, keeper); err != nil {
@@ -45,15 +53,16 @@ func (h *host) start(ctx context.Context) ([]service, error) {
 	h.runSupport(keeper)
 	h.runSupport(publisher)
 
-	for _, q := range h.cfg.Queues {
-		if !q.Consumed() {
-			continue
+	for _, t := range h.targets {
+		q := t.queue
+		if loaded, watched := watchers[q.Name]; watched {
+			workers = append(workers, &pluginWatcher{target: t, version: h.Version, loaded: loaded})
 		}
 		c, err := consumer.New(consumer.Options{
 			Queue: q, DeadLetterExchange: h.cfg.Exchanges.DeadLetter, DrainTimeout: h.cfg.ShutdownTimeout,
-			Handler: handlers[q.Name], Store: stores[q.Name],
+			Handler: t, Effects: t.effects, Store: stores[q.Name],
 			Dialer: dialer, Publisher: publisher, Topology: keeper,
-			Health: h.board.Add("queue " + q.Name), Log: h.Log.With("queue", q.Name),
+			Health: h.board.Add("queue " + q.Name), Log: t.log,
 			Tracer: h.telemetry.Tracer, Meter: h.telemetry.Meter,
 		})
 		if err != nil {

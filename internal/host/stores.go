@@ -3,42 +3,11 @@ package host
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/dedup"
 	"github.com/kzhost/kzhost/internal/pg"
 )
-
-// openPools splits database.max-connections between the relays and the dedup
-// stores. A relay keeps its connection while it waits for the broker, so in one
-// pool a broker's alarm would stop the consumers too.
-func (h *host) openPools() (relays, stores *pg.Pool, err error) {
-	relaying := h.cfg.Outbox.Enabled && len(h.cfg.Outbox.Tables) > 0
-	storing := slices.ContainsFunc(h.cfg.Queues, func(q config.Queue) bool {
-		return q.Consumed() && q.Dedup.Store == config.StorePostgres
-	})
-	forRelays, forStores := h.cfg.Database.MaxConnections, h.cfg.Database.MaxConnections
-	if relaying && storing {
-		forRelays /= 2
-		forStores -= forRelays
-	}
-	if relaying {
-		relays, err = h.openPool(forRelays)
-	}
-	if storing && err == nil {
-		stores, err = h.openPool(forStores)
-	}
-	return relays, stores, err
-}
-
-func (h *host) openPool(size int) (*pg.Pool, error) {
-	pool, err := pg.Open(h.life, h.cfg.Database.URL, size)
-	if err == nil {
-		h.atEnd(pool.Close)
-	}
-	return pool, err
-}
 
 // openStores returns the dedup store of each queue that has one. Queues with the
 // same consumer name and settings share theirs.
@@ -58,9 +27,7 @@ func (h *host) openStores(ctx context.Context, pool *pg.Pool) (map[string]*dedup
 		if shared[id] == nil {
 			backend, err := h.openBackend(ctx, pool, q)
 			if err != nil {
-				if !slices.ContainsFunc(errs, func(other error) bool { return other.Error() == err.Error() }) {
-					errs = append(errs, err)
-				}
+				errs = append(errs, err)
 				continue
 			}
 			shared[id] = dedup.New(h.life, backend, dedup.Options{

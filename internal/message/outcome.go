@@ -29,6 +29,8 @@ type Outcome struct {
 	RetryAfter time.Duration
 	// SlowDown, with Refused, says that the target is up but wants fewer calls.
 	SlowDown bool
+	// Effects count only with Done.
+	Effects Effects
 }
 
 // Kind is one of the five outcomes.

@@ -32,8 +32,8 @@ func (m Migration) SQL() []string {
 	return slices.Concat(m.Statements, m.Indexes)
 }
 
-// tables returns each table that a file needs, once.
-func tables(cfg *config.Config) []pg.Table {
+// Tables returns each table that a file needs, once.
+func Tables(cfg *config.Config) []pg.Table {
 	var all []pg.Table
 	for _, t := range cfg.Outbox.Tables {
 		all = append(all, outbox.Table(cfg, t.Name))
@@ -54,7 +54,7 @@ func tables(cfg *config.Config) []pg.Table {
 // Schema returns the migration of an empty database, without connecting to one.
 func Schema(cfg *config.Config) Migration {
 	var m Migration
-	for _, t := range tables(cfg) {
+	for _, t := range Tables(cfg) {
 		m.Statements = append(m.Statements, t.CreateSQL()...)
 	}
 	if len(cfg.Outbox.Tables) > 0 {
@@ -111,7 +111,7 @@ func plan(ctx context.Context, cfg *config.Config, db pg.Querier) (Migration, er
 	var m Migration
 	var first *pg.Shape // of the table that kzhost_publish writes to
 	withFunction := len(cfg.Outbox.Tables) > 0
-	for i, t := range tables(cfg) {
+	for i, t := range Tables(cfg) {
 		shape, err := pg.Inspect(ctx, db, t.Name)
 		if err != nil {
 			return m, err

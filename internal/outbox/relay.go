@@ -202,7 +202,7 @@ func (r *Relay) report(rows []*row) {
 		if faults++; faults > maxLogged {
 			continue
 		}
-		log := r.Log.With("row", row.id, "id", row.messageID, "attempts", row.fate.attempts, "reason", row.err)
+		log := r.Log.With("row", row.id, "message_id", row.messageID, "attempts", row.fate.attempts, "reason", row.err)
 		if row.fate.result == failed {
 			log.Error("row failed; it stays in the table and is not tried again")
 		} else {

@@ -1,15 +1,18 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
@@ -24,6 +27,17 @@ type Event struct {
 	Version int    // 0: what the type implies
 	Body    []byte
 	Delay   time.Duration
+
+	inherited broker.Table
+}
+
+// CausedBy returns the event with the correlation id of a message, in the trace of ctx.
+func (e Event) CausedBy(ctx context.Context, m *message.Message) Event {
+	// What a message carries may be any bytes, and jsonb takes no NUL.
+	correlationID := strings.ReplaceAll(cmp.Or(m.CorrelationID(), m.ID), "\x00", "\uFFFD")
+	e.inherited = broker.Table{message.HeaderCorrelationID: correlationID}
+	propagation.TraceContext{}.Inject(ctx, broker.Carrier(e.inherited))
+	return e
 }
 
 func (e Event) headers(producer string, now time.Time) broker.Table {
@@ -34,6 +48,7 @@ func (e Event) headers(producer string, now time.Time) broker.Table {
 	if e.Version != 0 {
 		headers[message.HeaderVersion] = strconv.Itoa(e.Version)
 	}
+	maps.Copy(headers, e.inherited)
 	return headers
 }
 
@@ -78,22 +93,39 @@ func (w Writer) insertSQL(routingKey, messageID, payload, headers, delay string)
 	return fmt.Sprintf("INSERT INTO %s (%s)\n    VALUES (%s)\n    ON CONFLICT DO NOTHING", pg.Quote(w.table), columns, strings.Join(values, ", "))
 }
 
+// InsertSQL returns the statement that writes one event, given its Args.
+func (w Writer) InsertSQL() string {
+	return w.insertSQL("$1", "$2::text", "$3::text", "$4::text", "$5::interval")
+}
+
+// Args returns the arguments of InsertSQL.
+func (w Writer) Args(e Event) [][]byte {
+	headers, _ := json.Marshal(e.headers(w.cfg.Producer, time.Now())) // strings always marshal
+	return [][]byte{[]byte(e.Type), []byte(e.ID), e.Body, headers, fmt.Appendf(nil, "%d microseconds", e.Delay.Microseconds())}
+}
+
 // Write adds the events in one transaction.
 func (w Writer) Write(ctx context.Context, pool *pg.Pool, events []Event) error {
+	insert, err := pool.Prepare(ctx, pg.Statement{SQL: w.InsertSQL()})
+	if err != nil {
+		return err
+	}
 	tx, err := pool.Begin(ctx)
 	if err != nil {
 		return err
 	}
 	defer tx.End(ctx)
-	statement, now := w.insertSQL("$1", "$2::text", "$3::text", "$4::text", "$5::interval"), time.Now()
+	if err := tx.Send(ctx, pg.QueueUserSettings); err != nil {
+		return err
+	}
 	for some := range slices.Chunk(events, 1000) {
-		if err := tx.Send(ctx, func(b *pgx.Batch) {
-			for _, e := range some {
-				headers, _ := json.Marshal(e.headers(w.cfg.Producer, now)) // strings always marshal
-				b.Queue(statement, e.Type, e.ID, string(e.Body), string(headers), e.Delay)
-			}
-		}); err != nil {
-			return fmt.Errorf("write to table %s: %w", w.table, err)
+		calls := make([]pg.Call, len(some))
+		for i, e := range some {
+			calls[i] = pg.Call{Statement: insert, Args: w.Args(e)}
+		}
+		var refused error
+		if err := tx.Run(ctx, calls, func(_ int, err error) { refused = err }); err != nil || refused != nil {
+			return fmt.Errorf("write to table %s: %w", w.table, cmp.Or(err, refused))
 		}
 	}
 	return tx.Commit(ctx, func(*pgx.Batch) {})

@@ -5,13 +5,11 @@ package pg
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/kzhost/kzhost/internal/config"
@@ -52,32 +50,4 @@ func Quote(name config.TableName) string {
 		return pgx.Identifier{name.Name}.Sanitize()
 	}
 	return pgx.Identifier{name.Schema, name.Name}.Sanitize()
-}
-
-// IsBadData reports whether the database refused a statement for the values in
-// it, so that trying again with the same ones cannot help.
-func IsBadData(err error) bool {
-	class := errorClass(err)
-	return class == "22" || class == "23"
-}
-
-// IsOutage reports whether err may pass by itself: the server is out of reach,
-// starting, stopping, full or busy.
-func IsOutage(err error) bool {
-	switch errorClass(err) {
-	case "08", "40", "53", "55", "57":
-		return true
-	case "":
-		_, refused := errors.AsType[*tls.CertificateVerificationError](err)
-		_, mismatch := errors.AsType[*MismatchError](err)
-		return err != nil && !refused && !mismatch
-	}
-	return false
-}
-
-func errorClass(err error) string {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && len(e.Code) > 2 {
-		return e.Code[:2]
-	}
-	return ""
 }

@@ -25,6 +25,20 @@ const settingsSQL = `SELECT
 	set_config('enable_bitmapscan', 'off', true),
 	set_config('jit', 'off', true)`
 
+// A user's statements are planned as the user's server would, and cannot run without end.
+const userSettingsSQL = `SELECT
+	set_config('enable_seqscan', NULL, true),
+	set_config('enable_bitmapscan', NULL, true),
+	set_config('statement_timeout', '5s', true),
+	set_config('bytea_output', 'hex', true),
+	set_config('DateStyle', 'ISO', true)`
+
+// QueueUserSettings prepares a transaction for statements that a user wrote.
+func QueueUserSettings(b *pgx.Batch) { b.Queue(userSettingsSQL) }
+
+// QueueSettings prepares a transaction for kzhost's own statements, as its start does.
+func QueueSettings(b *pgx.Batch) { b.Queue(settingsSQL) }
+
 // Tx is a READ COMMITTED transaction. Each Send is one round trip, however many
 // statements it holds; BEGIN travels with the first and COMMIT with the last.
 type Tx struct {
@@ -56,7 +70,7 @@ func (tx *Tx) Send(ctx context.Context, queue func(*pgx.Batch)) error {
 	if !tx.begun {
 		tx.begun = true
 		b.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-		b.Queue(settingsSQL)
+		QueueSettings(b)
 	}
 	queue(b)
 	return tx.conn.SendBatch(ctx, b).Close()

@@ -21,7 +21,8 @@ type target struct {
 
 	running  int
 	limit    int // on running; it grows back to concurrency after a pause
-	failures int // in a row
+	failures int // of calls, in a row
+	aborts   int // of commits, in a row
 	pausedAt time.Time
 	lastDone time.Time // when that call began
 
@@ -53,12 +54,26 @@ func (t *target) begin(now time.Time) {
 	t.pace.begin(now)
 }
 
-func (t *target) end(now time.Time, p Permit, o message.Outcome) {
-	t.running--
+func (t *target) free(p *Permit) {
+	if !p.yielded {
+		t.running--
+	}
+	p.ended = true
+}
+
+func (t *target) yield(p *Permit) {
+	if !t.paused() { // a probe keeps its turn to the end
+		t.running--
+		p.yielded, t.failures = true, 0
+	}
+}
+
+func (t *target) end(now time.Time, p *Permit, o message.Outcome) {
+	t.free(p)
 	t.lastEnd, t.lastKind = now, o.Kind
 	switch {
 	case o.Kind == message.Done:
-		t.failures, t.pausedAt = 0, time.Time{}
+		t.failures, t.aborts, t.pausedAt = 0, 0, time.Time{}
 		t.limit = min(t.limit+1, t.concurrency)
 		if p.began.After(t.lastDone) {
 			t.lastDone = p.began
@@ -71,11 +86,16 @@ func (t *target) end(now time.Time, p Permit, o message.Outcome) {
 	case o.SlowDown:
 		t.pace.slowDown(now)
 	}
-	// A retry that fails again may be poison, unless the target never saw it.
-	if !p.tried || o.Kind == message.Refused && !o.SlowDown {
+	switch {
+	case p.tried && (o.Kind != message.Refused || o.SlowDown):
+		// A retry that fails again may be poison, unless the target never saw it.
+	case !p.yielded:
 		t.failures++
+	case p.began.After(t.lastDone):
+		// The failures of one batch arrive together, so only their calls' order tells a row.
+		t.aborts++
 	}
-	if t.mayPause && t.failures >= pauseAfter && !t.paused() {
+	if t.mayPause && max(t.failures, t.aborts) >= pauseAfter && !t.paused() {
 		t.pausedAt, t.limit = now, 1
 	}
 }

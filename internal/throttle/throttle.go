@@ -50,10 +50,12 @@ type waiter struct {
 	permit Permit
 }
 
-// Permit allows one call. It must be passed to Report or Return.
+// Permit allows one call. It must be passed to Report or Return; only the first counts.
 type Permit struct {
-	began time.Time
-	tried bool
+	began   time.Time
+	tried   bool
+	yielded bool
+	ended   bool
 }
 
 // Evidence is what the target's other calls say about one that failed.
@@ -91,14 +93,14 @@ func (t *Throttle) Acquire(ctx context.Context, tried bool, since time.Time) (Pe
 		}
 		t.mu.Unlock()
 		if <-w.answer == nil {
-			t.Return(w.permit)
+			t.Return(&w.permit)
 		}
 		return Permit{}, ctx.Err()
 	}
 }
 
 // Report ends a call and learns from its outcome.
-func (t *Throttle) Report(p Permit, o message.Outcome) Evidence {
+func (t *Throttle) Report(p *Permit, o message.Outcome) Evidence {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	wasPaused, wasSlowed := t.target.paused(), t.target.pace.slowed()
@@ -117,10 +119,22 @@ func (t *Throttle) Report(p Permit, o message.Outcome) Evidence {
 }
 
 // Return ends a call that says nothing of the target, because kzhost gave it up.
-func (t *Throttle) Return(Permit) {
+func (t *Throttle) Return(p *Permit) {
+	if p.ended {
+		return
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.target.running--
+	t.target.free(p)
+	t.dispatch()
+}
+
+// Yield frees the turn of a call that has returned, but whose outcome waits for
+// its completion. The permit must still be passed to Report or Return.
+func (t *Throttle) Yield(p *Permit) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.target.yield(p)
 	t.dispatch()
 }
 

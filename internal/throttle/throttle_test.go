@@ -25,7 +25,7 @@ func call(t *testing.T, th *Throttle, tried bool, kind message.Kind) Evidence {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return th.Report(permit, message.Outcome{Kind: kind})
+	return th.Report(&permit, message.Outcome{Kind: kind})
 }
 
 func pause(t *testing.T, th *Throttle, kind message.Kind) {
@@ -62,7 +62,7 @@ func load(t *testing.T, th *Throttle, d time.Duration, target func() message.Out
 				mu.Lock()
 				running--
 				mu.Unlock()
-				th.Report(permit, outcome)
+				th.Report(&permit, outcome)
 			}
 		})
 	}
@@ -153,7 +153,7 @@ func TestAPausedTargetSendsAwayWhatWouldClogThePrefetch(t *testing.T) {
 		if got := sentAway.Load(); got != 50 {
 			t.Errorf("%d are still held", 50-got)
 		}
-		th.Return(hanging)
+		th.Return(&hanging)
 	})
 }
 

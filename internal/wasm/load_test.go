@@ -60,7 +60,7 @@ func writeModule(t *testing.T, wasm []byte) string {
 
 func tryLoad(t *testing.T, q config.Queue) (fixture, error) {
 	log := new(logBuffer)
-	p, err := Load(t.Context(), q, log.logger())
+	p, err := Load(t.Context(), q, nil, log.logger())
 	if err == nil {
 		t.Cleanup(func() {
 			if err := p.Close(); err != nil {

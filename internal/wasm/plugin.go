@@ -25,7 +25,7 @@ type Plugin struct {
 
 // Load compiles q's plugin and starts one instance, to prove that it can. The
 // plugin's own lines go to log, which should already name the queue.
-func Load(ctx context.Context, q config.Queue, log *slog.Logger) (*Plugin, error) {
+func Load(ctx context.Context, q config.Queue, _ message.Querier, log *slog.Logger) (*Plugin, error) {
 	p, err := load(ctx, q, log.With("plugin", filepath.Base(q.Wasm.Path)))
 	if err != nil {
 		return nil, fmt.Errorf("plugin %s: %w", q.Wasm.Path, err)

@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strconv"
 	"strings"
 	"testing"
@@ -40,7 +41,7 @@ func TestErrorsBecomeOutcomes(t *testing.T) {
 		"permanent": {Kind: message.Permanent, Summary: "permanent plugin error", Reason: "wrapped: no wallet"},
 		"retry":     {Kind: message.Unavailable, Summary: "plugin asked to retry", Reason: "no wallet", RetryAfter: 90 * time.Second},
 	} {
-		if got := f.send(kind, "no\nwallet"); got != want {
+		if got := f.send(kind, "no\nwallet"); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, want %+v", kind, got, want)
 		}
 	}

@@ -1,0 +1,130 @@
+package dedup
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/kzhost/kzhost/internal/pg"
+)
+
+// EffectError means that a message's own SQL failed, so nothing of it was committed.
+type EffectError struct {
+	Err error
+}
+
+func (e *EffectError) Error() string { return e.Err.Error() }
+func (e *EffectError) Unwrap() error { return e.Err }
+
+// errAlone asks for another try in a transaction of the message's own. Its SQL
+// may have failed for what another member did, or be waiting for a lock.
+var errAlone = errors.New("complete this message by itself")
+
+const (
+	// Batches of effects lock many rows, so they are sorted by their first argument,
+	// which is nearly always the row's key. Where that is not enough, a host that met
+	// a deadlock takes this lock alone for a while, and batches go one at a time.
+	shareTurnSQL = `SELECT pg_advisory_xact_lock_shared($1::text::regclass::oid::bigint)`
+	ownTurnSQL   = `SELECT pg_advisory_xact_lock($1::text::regclass::oid::bigint)`
+	ownTurnsFor  = time.Minute
+)
+
+// completeWithEffects commits all the members that it can, together, and says why not for the rest.
+func (p *postgres) completeWithEffects(ctx context.Context, leases []lease) ([]error, error) {
+	failures := map[string]error{}
+	for members := leases; len(members) > 0; {
+		blamed, err := p.commit(ctx, members)
+		if err != nil {
+			return nil, err
+		}
+		if len(blamed) == 0 {
+			break
+		}
+		for key, cause := range blamed {
+			if pg.Code(cause) == pg.Deadlock {
+				p.deadlockedAt.Store(time.Now().UnixNano())
+			}
+			if failures[key] = errAlone; len(leases) == 1 && !pg.IsOutage(cause) {
+				failures[key] = &EffectError{cause}
+			}
+		}
+		members = slices.DeleteFunc(slices.Clone(members), func(l lease) bool { return blamed[l.key] != nil })
+	}
+	answers := make([]error, len(leases))
+	for i, l := range leases {
+		answers[i] = failures[l.key]
+	}
+	return answers, nil
+}
+
+// commit records the members as done and runs their effects, in one transaction.
+// If it blames any member, it has committed nothing.
+func (p *postgres) commit(ctx context.Context, members []lease) (blamed map[string]error, err error) {
+	tx, err := p.pool.Begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer tx.End(ctx)
+
+	keys, tokens := columnsOf(members)
+	turn := shareTurnSQL
+	if time.Since(time.Unix(0, p.deadlockedAt.Load())) < ownTurnsFor && len(members) > 1 {
+		turn = ownTurnSQL
+	}
+	// Only the insert that wins applies the effects. That is what makes them
+	// happen once, whoever holds the claim and however often this is retried.
+	won := map[string]bool{}
+	if err := tx.Send(ctx, func(b *pgx.Batch) {
+		b.Queue(turn, pg.Quote(ClaimsTable(p.queue).Name))
+		b.Queue(p.sql.record+" RETURNING message_id", p.queue.Consumer, keys).Query(eachKey(func(key string) { won[key] = true }))
+		pg.QueueUserSettings(b)
+	}); err != nil {
+		return nil, err
+	}
+
+	blamed = map[string]error{}
+	calls, owners := callsOf(members, won)
+	err = tx.Run(ctx, calls, func(i int, err error) {
+		if blamed[owners[i]] == nil {
+			blamed[owners[i]] = fmt.Errorf("%s: %w", calls[i].Label, err)
+		}
+	})
+	tooSlow := errors.Is(err, context.DeadlineExceeded) && len(members) > 1
+	if err == nil && len(blamed) == 0 {
+		err = tx.Commit(ctx, func(b *pgx.Batch) {
+			pg.QueueSettings(b)
+			b.Queue(p.sql.release, p.queue.Consumer, keys, tokens)
+		})
+	}
+	if err != nil && (tooSlow || !pg.IsOutage(err)) { // a deferred constraint names no statement
+		for _, key := range keys {
+			blamed[key] = fmt.Errorf("commit: %w", err)
+		}
+		return blamed, nil
+	}
+	return blamed, err
+}
+
+// callsOf returns the calls of the members that won, each member's in their own
+// order, and the key of each call's member.
+func callsOf(members []lease, won map[string]bool) (calls []pg.Call, owners []string) {
+	firstArg := func(l lease) []byte {
+		if len(l.effects) == 0 || len(l.effects[0].Args) == 0 {
+			return nil
+		}
+		return l.effects[0].Args[0]
+	}
+	members = slices.SortedStableFunc(slices.Values(members), func(a, b lease) int { return bytes.Compare(firstArg(a), firstArg(b)) })
+	for _, m := range members {
+		if won[m.key] {
+			calls = append(calls, m.effects...)
+			owners = append(owners, slices.Repeat([]string{m.key}, len(m.effects))...)
+		}
+	}
+	return calls, owners
+}

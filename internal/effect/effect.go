@@ -1,0 +1,133 @@
+// Package effect turns what a handler asks of the database into SQL: the
+// statements that the file names, emitted events and on-done. A handler can run
+// no other SQL, and its values are only ever arguments.
+package effect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/kzhost/kzhost/internal/broker"
+	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/pg"
+)
+
+// Catalog holds the statements of one queue.
+type Catalog struct {
+	pool   *pg.Pool
+	named  map[string]*pg.Statement
+	onDone *pg.Statement
+
+	writer outbox.Writer
+	emit   *pg.Statement // nil if the queue cannot emit
+}
+
+// NewCatalog returns a catalog with no statements, whose queries will use pool.
+func NewCatalog(pool *pg.Pool) *Catalog {
+	return &Catalog{pool: pool, named: map[string]*pg.Statement{}}
+}
+
+// Prepare checks a queue's statements against the database, and adds them. It
+// must have returned before the catalog is used.
+func (c *Catalog) Prepare(ctx context.Context, cfg *config.Config, q config.Queue) error {
+	var errs []error
+	prepare := func(key string, s pg.Statement) *pg.Statement {
+		prepared, err := c.pool.Prepare(ctx, s)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s.%s: %w", q.Origin, key, err))
+		}
+		return prepared
+	}
+	if q.OnDone != "" {
+		c.onDone = prepare("on-done", pg.Statement{Label: "on-done", SQL: q.OnDone})
+		if c.onDone != nil && c.onDone.Params() > 1 {
+			errs = append(errs, &pg.MismatchError{Problems: []string{q.Origin + ".on-done: has only $1, the message id"}})
+		}
+	}
+	if q.Wasm != nil {
+		for _, name := range slices.Sorted(maps.Keys(q.Wasm.SQL)) {
+			s := q.Wasm.SQL[name]
+			c.named[name] = prepare("wasm.sql."+name, pg.Statement{Label: "statement " + name, SQL: s.SQL, Rows: s.Rows})
+		}
+	}
+	if cfg.CanEmit(q) {
+		shape, err := outbox.Table(cfg, cfg.Outbox.Tables[0].Name).Require(ctx, c.pool)
+		if err != nil {
+			return errors.Join(append(errs, err)...)
+		}
+		c.writer = outbox.NewWriter(cfg, shape)
+		c.emit = prepare("wasm", pg.Statement{Label: "Emit", SQL: c.writer.InsertSQL()})
+	}
+	return errors.Join(errs...)
+}
+
+// ErrNoID means that a message has no dedup record for its effects to commit with.
+var ErrNoID = errors.New("the message has no id, so its effects could not be made to happen once")
+
+// Admit fails with ErrNoID for a message that no call could complete.
+func (c *Catalog) Admit(m *message.Message) error {
+	if c.onDone != nil && m.ID == "" {
+		return ErrNoID
+	}
+	return nil
+}
+
+// Calls returns the SQL that commits with a message's dedup record. Events join
+// the trace in ctx.
+func (c *Catalog) Calls(ctx context.Context, m *message.Message, effects message.Effects) ([]pg.Call, error) {
+	if m.ID == "" && !effects.Empty() {
+		return nil, ErrNoID
+	}
+	var calls []pg.Call
+	for _, exec := range effects.Execs {
+		call, err := c.bind(exec)
+		if err != nil {
+			return nil, err
+		}
+		calls = append(calls, call)
+	}
+	if c.onDone != nil {
+		calls = append(calls, pg.Call{Statement: c.onDone, Args: [][]byte{[]byte(m.ID)}[:c.onDone.Params()]})
+	}
+	for _, e := range effects.Events {
+		if c.emit == nil {
+			return nil, errors.New("the plugin emitted an event, which needs a table under outbox.tables and dedup.store: postgres")
+		}
+		if e.Type == "" || len(e.Type) > broker.MaxName {
+			return nil, fmt.Errorf("the type of an emitted event must have 1 to %d bytes", broker.MaxName)
+		}
+		event := outbox.Event{ID: uuid.NewString(), Type: e.Type, Version: e.Version, Body: e.Body}
+		calls = append(calls, pg.Call{Statement: c.emit, Args: c.writer.Args(event.CausedBy(ctx, m))})
+	}
+	return calls, nil
+}
+
+func (c *Catalog) bind(exec message.Exec) (pg.Call, error) {
+	statement := c.named[exec.Name]
+	switch {
+	case statement == nil:
+		return pg.Call{}, fmt.Errorf("there is no statement %q under wasm.sql", exec.Name)
+	case statement.Params() != len(exec.Args):
+		return pg.Call{}, fmt.Errorf("%s takes %d argument(s), but got %d", statement.Label, statement.Params(), len(exec.Args))
+	}
+	return pg.Call{Statement: statement, Args: exec.Args}, nil
+}
+
+// Outcome returns how a message ends whose effects failed with err.
+func Outcome(err error) message.Outcome {
+	o := message.Outcome{Kind: message.Failed, Reason: err.Error(), Summary: "its effects failed"}
+	if code := pg.Code(err); code != "" {
+		o.Summary += " with SQLSTATE " + code
+	}
+	if pg.IsBadData(err) || errors.Is(err, ErrNoID) {
+		o.Kind = message.Permanent
+	}
+	return o
+}
