@@ -22,6 +22,7 @@ type Claim struct {
 	// Once the claim has started, these are guarded by the store's mutex.
 	grantedAt time.Time // no later than the backend's own clock began the lease
 	lapse     *time.Timer
+	gone      chan struct{} // made by a copy that waits for this claim to end
 }
 
 // Unguarded returns a claim that excludes nothing and records nothing, for a

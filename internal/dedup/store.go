@@ -79,7 +79,7 @@ type Store struct {
 
 	mu             sync.Mutex
 	reachableSince time.Time         // zero during an outage
-	held           map[string]*Claim // from the request to the end, so a second local copy is busy at once
+	held           map[string]*Claim // from the request to the end
 }
 
 const leaseDuration = 10 * time.Second
@@ -106,13 +106,7 @@ func (s *Store) Run(ctx context.Context) error {
 // error that says that the store is out of reach.
 func (s *Store) Claim(ctx context.Context, id string) (*Claim, error) {
 	c := &Claim{store: s, lease: lease{key: s.backend.key(id)}}
-	s.mu.Lock()
-	_, busy := s.held[c.key]
-	if !busy {
-		s.held[c.key] = c
-	}
-	s.mu.Unlock()
-	if busy {
+	if !s.hold(ctx, c) {
 		return nil, ErrBusy
 	}
 	if err := s.claims.Do(ctx, c); err != nil {
@@ -123,11 +117,41 @@ func (s *Store) Claim(ctx context.Context, id string) (*Claim, error) {
 	return c, nil
 }
 
+// localPatience is how long a copy waits for one that is running in this process.
+// Copies often arrive together, and most calls are over by then.
+const localPatience = 250 * time.Millisecond
+
+// hold makes c the one claim on its key in this process.
+func (s *Store) hold(ctx context.Context, c *Claim) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if rival := s.held[c.key]; rival != nil {
+		if rival.gone == nil {
+			rival.gone = make(chan struct{})
+		}
+		s.mu.Unlock()
+		select {
+		case <-rival.gone:
+		case <-time.After(localPatience):
+		case <-ctx.Done():
+		}
+		s.mu.Lock()
+		if s.held[c.key] != nil {
+			return false
+		}
+	}
+	s.held[c.key] = c
+	return true
+}
+
 func (s *Store) forget(c *Claim) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.held, c.key)
 	c.ended = true
+	if c.gone != nil {
+		close(c.gone)
+	}
 	if c.lapse != nil {
 		c.lapse.Stop()
 		c.cancel()
