@@ -26,9 +26,9 @@ func TestFrozenHostLosesItsClaimAndDropsNoOther(t *testing.T) {
 
 	// The first host wakes to a failed call, releases what it takes for its claim, and retries.
 	thaw()
-	throughout(t, 4*time.Second, "the second host's call is the only one", func() bool {
+	throughout(t, 4*time.Second, "the second host has its claim, and the only call", func() bool {
 		calls := w.hook.calls()
-		return len(calls) == 2 && calls[1].ended.IsZero()
+		return len(calls) == 2 && calls[1].ended.IsZero() && w.count(`SELECT count(*) FROM kzhost_claims`) == 1
 	})
 	close(finishSecond)
 	eventually(t, "the other copy is dropped", func() bool { return first.messages("duplicate")+second.messages("duplicate") == 1 })
@@ -86,27 +86,31 @@ func TestHostFrozenWhileReadingRowsBlocksNobody(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{binary: fastBinary(t)})
 	first := w.start()
-	w.awaitDone(ordersQueue, w.insert("warm-up")...)
-	w.awaitPublished()
+	stuck := func() bool {
+		return w.count(`SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
+			WHERE relation = 'outbox'::regclass AND wait_event = 'ClientWrite'`) > 0
+	}
 
-	// The table lock holds the relay's query until the host is frozen. Its
-	// answer is then more than the sockets can buffer.
-	tx, err := w.db.Begin(t.Context())
-	must(t, err)
-	defer tx.Rollback(t.Context()) //nolint:errcheck // only a failed test has not committed
-	_, err = tx.Exec(t.Context(), `
-		INSERT INTO outbox (routing_key, message_id, payload) VALUES ('evt.order.placed', 'large', to_jsonb(repeat('x', 15 << 20)));
-		LOCK TABLE outbox IN EXCLUSIVE MODE`)
-	must(t, err)
-	eventually(t, "the relay waits for the table", func() bool {
-		return w.count(`SELECT count(*) FROM pg_locks WHERE relation = 'outbox'::regclass AND mode = 'RowShareLock' AND NOT granted`) > 0
-	})
+	// The host runs for a moment at a time, until it is frozen with a row on its
+	// way to it that is larger than the sockets can buffer.
+	var ids []string
 	thaw := first.freeze()
-	must(t, tx.Commit(t.Context()))
-	w.expect(orderPlaced, "large")
+	eventually(t, "the database waits for the host to read", func() bool {
+		if w.pendingRows() == 0 {
+			ids = numbered("large", len(ids)+1)
+			w.exec(`INSERT INTO outbox (routing_key, message_id, payload) VALUES ($1, $2, to_jsonb(repeat('x', 15 << 20)))`,
+				orderPlaced, ids[len(ids)-1])
+		}
+		thaw()
+		time.Sleep(5 * time.Millisecond)
+		thaw = first.freeze()
+		return poll(500*time.Millisecond, stuck)
+	})
+	w.expect(orderPlaced, ids...)
 
-	w.launch()
-	within(t, takeover, "another host relays the row", func() bool { return w.pendingRows() == 0 })
+	within(t, takeover, "the database gives up on the host", func() bool { return !stuck() })
+	w.start()
+	w.awaitPublished()
 	thaw()
-	w.awaitDone(ordersQueue, "large")
+	w.awaitDone(ordersQueue, ids...)
 }
