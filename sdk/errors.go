@@ -3,21 +3,15 @@ package sdk
 import (
 	"errors"
 	"time"
-)
 
-// The results of the ABI's exports.
-const (
-	statusDone = iota
-	statusFailed
-	statusPermanent
-	statusUnavailable
+	"github.com/kzhost/kzhost/sdk/abi"
 )
 
 // Permanent marks err as one that no retry can help: the message goes to the
 // dead-letter queue at once. The mark survives wrapping with %w. The result is
 // an error even if err is nil.
 func Permanent(err error) error {
-	return &markedError{cause: err, status: statusPermanent}
+	return &markedError{cause: err, status: abi.Permanent}
 }
 
 // RetryAfter marks err as an outage of something that the plugin depends on.
@@ -25,12 +19,12 @@ func Permanent(err error) error {
 // only if other messages succeed meanwhile. The mark survives wrapping with %w.
 // The result is an error even if err is nil.
 func RetryAfter(d time.Duration, err error) error {
-	return &markedError{cause: err, status: statusUnavailable, wait: d}
+	return &markedError{cause: err, status: abi.Unavailable, wait: d}
 }
 
 type markedError struct {
 	cause  error
-	status uint32
+	status abi.Status
 	wait   time.Duration
 }
 
@@ -44,9 +38,9 @@ func (e *markedError) Error() string {
 func (e *markedError) Unwrap() error { return e.cause }
 
 // classify returns the status of a failure and the wait that it asks for. The outermost mark wins.
-func classify(err error) (status uint32, wait time.Duration) {
+func classify(err error) (status abi.Status, wait time.Duration) {
 	if marked, ok := errors.AsType[*markedError](err); ok {
 		return marked.status, marked.wait
 	}
-	return statusFailed, 0
+	return abi.Failed, 0
 }

@@ -2,9 +2,10 @@ package sdk
 
 import (
 	"context"
-	"encoding/binary"
 	"log/slog"
 	"slices"
+
+	"github.com/kzhost/kzhost/sdk/abi"
 )
 
 // logHandler sends records to the host, which bounds their length and rate.
@@ -19,7 +20,7 @@ func (logHandler) Enabled(_ context.Context, level slog.Level) bool {
 }
 
 func (h logHandler) Handle(_ context.Context, r slog.Record) error {
-	record := append(appendText(nil, r.Message), h.attrs...)
+	record := append(abi.AppendString(nil, r.Message), h.attrs...)
 	for attr := range r.Attrs {
 		record = appendAttr(record, h.prefix, attr)
 	}
@@ -51,7 +52,7 @@ func appendAttr(record []byte, prefix string, attr slog.Attr) []byte {
 	if attr.Key == "" {
 		return record
 	}
-	return appendText(appendText(record, prefix+attr.Key), value.String())
+	return abi.AppendString(abi.AppendString(record, prefix+attr.Key), value.String())
 }
 
 func groupPrefix(prefix, group string) string {
@@ -59,8 +60,4 @@ func groupPrefix(prefix, group string) string {
 		return prefix
 	}
 	return prefix + group + "."
-}
-
-func appendText(record []byte, text string) []byte {
-	return append(binary.LittleEndian.AppendUint32(record, uint32(len(text))), text...)
 }

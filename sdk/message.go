@@ -1,9 +1,10 @@
 package sdk
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"unsafe"
+
+	"github.com/kzhost/kzhost/sdk/abi"
 )
 
 // Message is one delivery. It belongs to the plugin, which may keep or change it:
@@ -17,14 +18,14 @@ type Message struct {
 	Attempt       int // from 1
 	Body          []byte
 
-	headers fields // names and values in turn, decoded only when asked for
+	headers []byte // names and values in turn, decoded only when asked for
 }
 
 // Header returns the value of the named AMQP header, or "" if there is none.
 // Names are case-sensitive.
 func (m *Message) Header(name string) string {
-	for rest := m.headers; len(rest) > 0; {
-		if key, value := rest.text(), rest.text(); key == name {
+	for r := abi.NewReader(m.headers); r.More(); {
+		if key, value := shared(r.Bytes()), shared(r.Bytes()); key == name {
 			return value
 		}
 	}
@@ -37,36 +38,21 @@ func (m *Message) JSON(v any) error {
 }
 
 // decodeMessage reads the head that docs/abi.md describes. It takes over both slices.
-func decodeMessage(head fields, body []byte) *Message {
+func decodeMessage(head, body []byte) *Message {
+	r := abi.NewReader(head)
 	return &Message{
-		Attempt:       head.number(),
-		Version:       head.number(),
-		ID:            head.text(),
-		Type:          head.text(),
-		RoutingKey:    head.text(),
-		CorrelationID: head.text(),
-		headers:       head.bytes(),
+		Attempt:       int(r.Number()),
+		Version:       int(r.Number()),
+		ID:            shared(r.Bytes()),
+		Type:          shared(r.Bytes()),
+		RoutingKey:    shared(r.Bytes()),
+		CorrelationID: shared(r.Bytes()),
+		headers:       r.Bytes(),
 		Body:          body,
 	}
 }
 
-// fields is the unread part of a frame. Nothing writes to it, so strings can share its memory.
-type fields []byte
-
-func (f *fields) number() int {
-	n := binary.LittleEndian.Uint32(*f)
-	*f = (*f)[4:]
-	return int(n)
-}
-
-func (f *fields) bytes() []byte {
-	n := f.number()
-	b := (*f)[:n]
-	*f = (*f)[n:]
-	return b
-}
-
-func (f *fields) text() string {
-	b := f.bytes()
+// shared saves a copy: nothing writes to a head, so strings can share its memory.
+func shared(b []byte) string {
 	return unsafe.String(unsafe.SliceData(b), len(b))
 }

@@ -10,13 +10,20 @@
 //
 //	func main() {}
 //
-// Build it with:
+// Build it with `kzhost plugin build`, or with:
 //
 //	GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared -o plugin.wasm
 //
 // Inside kzhost, log/slog's default logger writes to the host's log. The package
-// uses the standard library alone, and compiles natively too, for editors and tests.
+// uses the standard library alone, and compiles natively too: package sdktest calls
+// the handler under plain `go test`.
 package sdk
+
+import (
+	"time"
+
+	"github.com/kzhost/kzhost/sdk/abi"
+)
 
 // handler is global because a module's exports are: one instance is one plugin.
 var handler func(*Message) error
@@ -34,10 +41,26 @@ func Handle(handle func(*Message) error) {
 		panic("sdk.Handle was called twice; a plugin has one handler")
 	}
 	handler = handle
+	exportHandler()
+}
+
+// dispatch makes one call. An effect that could not be collected fails it, since
+// the others must not commit without that one.
+func dispatch(head, body []byte) (abi.Status, time.Duration, error) {
+	effects.reset()
+	err := handler(decodeMessage(head, body))
+	if err == nil {
+		err = effects.firstFault()
+	}
+	if err == nil {
+		return abi.Done, 0, nil
+	}
+	status, wait := classify(err)
+	return status, wait, err
 }
 
 // Config returns the value of key under the queue's wasm.config, or "" if there
-// is none. It may be called from init. Outside kzhost it returns "".
+// is none. It may be called from init.
 func Config(key string) string {
 	return configValue(key)
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"testing"
 	"time"
+
+	"github.com/kzhost/kzhost/sdk/abi"
 )
 
 func TestHeadMayGainFields(t *testing.T) {
@@ -13,7 +15,7 @@ func TestHeadMayGainFields(t *testing.T) {
 		"\x02\x00\x00\x00id" + "\x01\x00\x00\x00t" + "\x01\x00\x00\x00k" + "\x00\x00\x00\x00" +
 		"\x0a\x00\x00\x00" + "\x01\x00\x00\x00a\x01\x00\x00\x00b"
 	const later = "\x01\x00\x00\x00x\x01\x00\x00\x00y"
-	m := decodeMessage(fields(head+later), []byte("[7]"))
+	m := decodeMessage([]byte(head+later), []byte("[7]"))
 
 	var body []int
 	if err := m.JSON(&body); err != nil {
@@ -29,13 +31,13 @@ func TestHeadMayGainFields(t *testing.T) {
 func TestOutermostMarkDecides(t *testing.T) {
 	for _, c := range []struct {
 		err    error
-		status uint32
+		status abi.Status
 		wait   time.Duration
 	}{
-		{io.EOF, statusFailed, 0},
-		{fmt.Errorf("read: %w", Permanent(io.EOF)), statusPermanent, 0},
-		{Permanent(RetryAfter(time.Second, io.EOF)), statusPermanent, 0},
-		{RetryAfter(time.Second, Permanent(io.EOF)), statusUnavailable, time.Second},
+		{io.EOF, abi.Failed, 0},
+		{fmt.Errorf("read: %w", Permanent(io.EOF)), abi.Permanent, 0},
+		{Permanent(RetryAfter(time.Second, io.EOF)), abi.Permanent, 0},
+		{RetryAfter(time.Second, Permanent(io.EOF)), abi.Unavailable, time.Second},
 	} {
 		if status, wait := classify(c.err); status != c.status || wait != c.wait || !errors.Is(c.err, io.EOF) {
 			t.Errorf("%v: got status %d and wait %v, want %d and %v", c.err, status, wait, c.status, c.wait)
