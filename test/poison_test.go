@@ -88,6 +88,8 @@ func testBurstOfPoison(t *testing.T, burst int, queue string) {
 	began := time.Now()
 	within(t, 30*time.Second, "the healthy ones are handled", func() bool { return w.hook.unhandled(ordersQueue, healthy...) == 0 })
 	t.Logf("the healthy ones were handled after %v", time.Since(began).Round(time.Millisecond))
+	awaitProgress(t, "the rest are dead", func() int { return len(poison) - w.depth(ordersDLQ) })
+	t.Logf("the rest were dead after %v and %d calls", time.Since(began).Round(time.Millisecond), w.hook.callCount())
 	w.takeDeadLetters(ordersQueue, len(poison))
 	w.wantCalls(1, healthy...)
 }

@@ -53,14 +53,14 @@ func TestBadRowsBackOffWhileGoodOnesFlow(t *testing.T) {
 	w.awaitHandled(good...)
 	for _, row := range bad {
 		eventually(t, row.id+" is tried again", func() bool { return w.attempts(row.id) >= 2 })
-		if n := w.attempts(row.id); n > mostTries(began) {
-			t.Errorf("%s was tried %d times in %v", row.id, n, time.Since(began))
-		}
 		explains := func(e logEntry) bool { return e.ID == row.id && strings.Contains(e.Reason, row.reason) }
 		if !slices.ContainsFunc(h.logged("row not published"), explains) {
 			t.Errorf("the log does not blame %s for %q", row.id, row.reason)
 		}
 	}
+	throughout(t, 2*time.Second, "the bad rows back off", func() bool {
+		return w.count(`SELECT max(attempts) FROM outbox`) <= mostTries(began)
+	})
 	if n := w.count(`SELECT count(*) FROM outbox WHERE message_id = ANY($1) AND published_at IS NOT NULL AND attempts = 0`, good); n != len(good) {
 		t.Errorf("only %d of %d good rows were published at their first attempt", n, len(good))
 	}
