@@ -1,0 +1,4 @@
+CREATE TABLE wallets (
+    id      text PRIMARY KEY,
+    balance bigint NOT NULL
+);
