@@ -12,11 +12,10 @@ import (
 
 type set map[string]bool
 
-func (s set) add(ids ...string) set {
+func (s set) add(ids ...string) {
 	for _, id := range ids {
 		s[id] = true
 	}
-	return s
 }
 
 // span is a stretch of time. It has not ended while to is zero.

@@ -13,7 +13,7 @@ func TestSlowHandlerKeepsItsClaim(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{})
 	release := w.hook.holdFirstCalls(http.StatusOK, "a")
-	first, second := w.startRivals("a", "timeout: 2m")
+	first, second := w.startRivals("timeout: 2m")
 
 	throughout(t, 3*lease, "the first call is open and the only one", func() bool {
 		calls := w.hook.calls()

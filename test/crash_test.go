@@ -63,7 +63,7 @@ func TestCopyWaitsForTheOutcomeOfTheFirst(t *testing.T) {
 		t.Parallel()
 		w = newWorld(t, setup{})
 		release = w.hook.holdFirstCalls(status, "a")
-		first, second = w.startRivals("a", "")
+		first, second = w.startRivals("")
 		throughout(t, 2*time.Second, "the copy is neither handled nor dropped", func() bool {
 			return w.hook.callCount() == 1 && second.messages("duplicate") == 0
 		})

@@ -64,7 +64,7 @@ func TestCopyDoesNotOvertakeACompletionAfterADatabaseCrash(t *testing.T) {
 	w := newWorld(t, setup{database: database.URL()})
 	release := w.hook.holdFirstCalls(http.StatusOK, "a")
 	path := newLink(t, w.databaseURL)
-	first, second := w.startRivals("a", "", "DATABASE_URL="+path.url)
+	first, second := w.startRivals("", "DATABASE_URL="+path.url)
 
 	database.Kill()
 	release()

@@ -18,7 +18,7 @@ func TestFrozenHostLosesItsClaimAndDropsNoOther(t *testing.T) {
 		c.hold(finishSecond)
 		return http.StatusOK
 	})
-	first, second := w.startRivals("a", "")
+	first, second := w.startRivals("")
 
 	thaw := first.freeze()
 	close(failFirst)
@@ -40,7 +40,7 @@ func TestHostFrozenInItsCompletionBlocksNobody(t *testing.T) {
 	w := newWorld(t, setup{})
 	gate := w.closeGate(atCompletion)
 	release := w.hook.holdFirstCalls(http.StatusOK, "a")
-	first, second := w.startRivals("a", "")
+	first, second := w.startRivals("")
 	release()
 	gate.awaitVisitor()
 

@@ -29,18 +29,18 @@ func (h *host) awaitMessages(n int, result string) {
 	awaitProgress(h.w.t, h.name+" counts the messages as "+result, func() int { return n - h.messages(result) })
 }
 
-// startRivals starts a host with a call for id in progress, then a second host
+// startRivals starts a host with a call for "a" in progress, then a second host
 // that has been delivered a copy. The script must keep that call open.
-func (w *world) startRivals(id, queue string, firstEnv ...string) (first, second *host) {
+func (w *world) startRivals(queue string, firstEnv ...string) (first, second *host) {
 	w.t.Helper()
 	w.configure("", "concurrency: 1\nprefetch: 1\n"+queue) // no room for the copy
 	first = w.start(firstEnv...)
-	w.publish(id)
-	w.hook.awaitCall(id, 1)
+	w.publish("a")
+	w.hook.awaitCall("a", 1)
 
 	w.configure("", queue)
 	second = w.start()
-	w.publish(id)
+	w.publish("a")
 	eventually(w.t, "the copy is delivered", func() bool { return w.depth(ordersQueue) == 0 })
 	return first, second
 }
