@@ -62,7 +62,7 @@ func (a *app) root() *cobra.Command {
 	}
 	root.PersistentFlags().StringVarP(&a.configPath, "config", "c", "kzhost.yaml", "the configuration `FILE`")
 	root.AddCommand(a.initCommand(), a.checkCommand(), a.runCommand(), a.devCommand(),
-		a.dbCommand(), a.publishCommand(), a.dlqCommand(), versionCommand())
+		a.dbCommand(), a.publishCommand(), a.dlqCommand(), a.pluginCommand(), versionCommand())
 	return root
 }
 

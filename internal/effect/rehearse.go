@@ -1,0 +1,84 @@
+package effect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/pg"
+)
+
+// Review finds what is wrong with a message's effects as far as the file alone
+// can tell. Only a database knows which arguments a statement takes.
+func Review(ctx context.Context, cfg *config.Config, q config.Queue, m *message.Message, effects message.Effects) error {
+	c := NewCatalog(nil)
+	for name := range q.Wasm.SQL {
+		c.named[name] = &pg.Statement{}
+	}
+	if q.OnDone != "" {
+		c.onDone = &pg.Statement{}
+	}
+	if cfg.CanEmit(q) {
+		c.writer, c.emit = outbox.NewWriter(cfg, nil), &pg.Statement{}
+	}
+	bare := message.Effects{Events: effects.Events}
+	for _, exec := range effects.Execs {
+		bare.Execs = append(bare.Execs, message.Exec{Name: exec.Name})
+	}
+	_, err := c.Calls(ctx, m, bare)
+	return errors.Join(c.Admit(m), err)
+}
+
+// Rehearse runs a message's effects as its completion would, and rolls them back.
+// It returns how many rows each affected, up to the first that the database
+// refused: the statements, then on-done, then the events.
+func (c *Catalog) Rehearse(ctx context.Context, m *message.Message, effects message.Effects) (affected []int64, err error) {
+	if err := c.Admit(m); err != nil {
+		return nil, err
+	}
+	calls, err := c.Calls(ctx, m, effects)
+	if err != nil || len(calls) == 0 {
+		return nil, err
+	}
+	tx, err := c.pool.Begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer tx.End(ctx)
+	if err := tx.Send(ctx, pg.QueueUserSettings); err != nil {
+		return nil, err
+	}
+	for _, call := range calls {
+		rows, err := countRows(ctx, tx, call)
+		if err != nil {
+			return affected, fmt.Errorf("%s: %w", call.Label, err)
+		}
+		if affected = append(affected, rows); call.Rows != nil && rows != int64(*call.Rows) {
+			return affected, fmt.Errorf("%s: %w", call.Label, &pg.RowsError{Got: rows, Want: int64(*call.Rows)})
+		}
+	}
+	// No commit will come to check the deferred constraints.
+	if err := tx.Send(ctx, func(b *pgx.Batch) { b.Queue("SET CONSTRAINTS ALL IMMEDIATE") }); err != nil {
+		return affected, fmt.Errorf("commit: %w", err)
+	}
+	return affected, nil
+}
+
+// countRows runs a call. Run tells only a count that is wrong, so this asks for one that none can have.
+func countRows(ctx context.Context, tx *pg.Tx, call pg.Call) (int64, error) {
+	counted := *call.Statement
+	counted.Rows = new(-1)
+	var answer error
+	if err := tx.Run(ctx, []pg.Call{{Statement: &counted, Args: call.Args}}, func(_ int, err error) { answer = err }); err != nil {
+		return 0, err
+	}
+	if count, ok := errors.AsType[*pg.RowsError](answer); ok {
+		return count.Got, nil
+	}
+	return 0, answer
+}
