@@ -1,7 +1,6 @@
 package wasm
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"github.com/tetratelabs/wazero/api"
 
 	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/sdk/abi"
 )
 
 // The names of ABI 1, which docs/abi.md describes. Built plugins depend on them
@@ -23,19 +23,11 @@ const (
 	exportMain       = "_start"      // of a WASI command
 )
 
-// The results of the exports.
-const (
-	statusDone = iota
-	statusFailed
-	statusPermanent
-	statusUnavailable
-)
-
 const (
 	i32      = api.ValueTypeI32
 	pageSize = 64 << 10
 
-	howToBuild = "build the plugin with `GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared` " +
+	howToBuild = "build the plugin with `kzhost plugin build`, or `GOOS=wasip1 GOARCH=wasm go build -buildmode=c-shared` " +
 		"(for other languages, see docs/abi.md)"
 )
 
@@ -58,25 +50,43 @@ func (p *program) checkABI(memoryLimit int64) error {
 	return nil
 }
 
-func checkExports(exports map[string]api.FunctionDefinition) error {
-	if exports[exportMain] != nil && exports[exportInitialize] == nil {
-		return errors.New("it was built as a program, not as a library (in Go, without -buildmode=c-shared); " + howToBuild)
+// isCommand tells a plain WASI command from a plugin that was built as a program by
+// mistake, whose main would return at once and so acknowledge every message.
+func isCommand(exports map[string]api.FunctionDefinition) bool {
+	return exports[exportMain] != nil && abiVersion(exports) == 0
+}
+
+// abiVersion returns 0 for a module that has no handler.
+func abiVersion(exports map[string]api.FunctionDefinition) int {
+	if exports[exportHandle] != nil {
+		return 1
 	}
-	if exports[exportHandle] == nil {
-		for name := range exports {
-			var version int
-			if _, err := fmt.Sscanf(name, "kz_v%d_handle", &version); err == nil && version != 1 {
-				return fmt.Errorf("it was built for ABI %d, and this kzhost speaks ABI 1; "+
-					"upgrade kzhost, or rebuild the plugin with this release's SDK", version)
-			}
+	for name := range exports {
+		var version int
+		if _, err := fmt.Sscanf(name, "kz_v%d_handle", &version); err == nil && version > 1 {
+			return version
 		}
+	}
+	return 0
+}
+
+func checkExports(exports map[string]api.FunctionDefinition) error {
+	switch version := abiVersion(exports); {
+	case isCommand(exports):
+	case version == 0:
 		return fmt.Errorf("it does not export %s; import github.com/kzhost/kzhost/sdk, call sdk.Handle from func init(), and %s",
 			exportHandle, howToBuild)
+	case version != 1:
+		return fmt.Errorf("it was built for ABI %d, and this kzhost speaks ABI 1; "+
+			"upgrade kzhost, or rebuild the plugin with this release's SDK", version)
+	case exports[exportMain] != nil && exports[exportInitialize] == nil:
+		return errors.New("it was built as a program, not as a library (in Go, without -buildmode=c-shared); " + howToBuild)
 	}
 	for name, want := range map[string]string{
 		exportHandle:     "(i32, i32) -> (i32)",
 		exportStart:      "() -> (i32)",
 		exportInitialize: "() -> ()",
+		exportMain:       "() -> ()",
 	} {
 		if f := exports[name]; f != nil && signature(f) != want {
 			return fmt.Errorf("it exports %s as %s; rebuild it with the type %s", name, signature(f), want)
@@ -116,38 +126,18 @@ func signature(f api.FunctionDefinition) string {
 
 // appendHead encodes all of m but its body. New fields go at the end, where older plugins ignore them.
 func appendHead(head []byte, m *message.Message) []byte {
-	head = appendNumber(head, m.Attempt)
-	head = appendNumber(head, m.Version())
+	head = abi.AppendNumber(head, m.Attempt)
+	head = abi.AppendNumber(head, m.Version())
 	for _, text := range [...]string{m.ID, m.Type(), m.RoutingKey, m.CorrelationID()} {
-		head = appendText(head, text)
+		head = abi.AppendString(head, text)
 	}
 	size := 0
 	for _, h := range m.Headers {
 		size += 4 + len(h.Name) + 4 + len(h.Value)
 	}
-	head = slices.Grow(appendNumber(head, size), size)
+	head = slices.Grow(abi.AppendNumber(head, size), size)
 	for _, h := range m.Headers {
-		head = appendText(appendText(head, h.Name), h.Value)
+		head = abi.AppendString(abi.AppendString(head, h.Name), h.Value)
 	}
 	return head
-}
-
-func appendNumber(frame []byte, n int) []byte {
-	return binary.LittleEndian.AppendUint32(frame, uint32(n))
-}
-
-func appendText(frame []byte, text string) []byte {
-	return append(appendNumber(frame, len(text)), text...)
-}
-
-// cutText splits the first length-prefixed string off a frame that the guest wrote.
-func cutText(frame []byte) (text, rest []byte, ok bool) {
-	if len(frame) < 4 {
-		return nil, nil, false
-	}
-	n, frame := binary.LittleEndian.Uint32(frame), frame[4:]
-	if uint64(n) > uint64(len(frame)) {
-		return nil, nil, false
-	}
-	return frame[:n], frame[n:], true
 }

@@ -2,6 +2,7 @@ package wasm
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 
+	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/wasm/meter"
 )
 
@@ -24,13 +26,17 @@ type program struct {
 	cache   wazero.CompilationCache
 	runtime wazero.Runtime
 	module  wazero.CompiledModule
+	command bool // a plain WASI command
 }
 
 // compile reads, meters and compiles a plugin. The disk cache only saves time,
 // so no fault of it stops the plugin from loading.
-func compile(ctx context.Context, path string, log *slog.Logger) (*program, error) {
-	wasm, err := readModule(path)
+func compile(ctx context.Context, settings *config.Wasm, log *slog.Logger) (*program, error) {
+	wasm, err := readModule(settings.Path)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkPin(wasm, settings.SHA256); err != nil {
 		return nil, err
 	}
 	if wasm, err = meter.Instrument(wasm); err != nil {
@@ -66,6 +72,17 @@ func readModule(path string) ([]byte, error) {
 	return wasm, err
 }
 
+func checkPin(wasm []byte, pin string) error {
+	if pin == "" {
+		return nil
+	}
+	if actual := fmt.Sprintf("%x", sha256.Sum256(wasm)); actual != pin {
+		return fmt.Errorf("its SHA-256 is %s, but wasm.sha256 is %s; restore the pinned file, or update the pin if you trust this one",
+			actual, pin)
+	}
+	return nil
+}
+
 // newProgram takes over cache.
 func newProgram(ctx context.Context, wasm []byte, cache wazero.CompilationCache) (*program, error) {
 	p := &program{
@@ -79,6 +96,7 @@ func newProgram(ctx context.Context, wasm []byte, cache wazero.CompilationCache)
 	if err := errors.Join(wasiErr, hostErr, compileErr); err != nil {
 		return nil, errors.Join(err, p.close())
 	}
+	p.command = isCommand(p.module.ExportedFunctions())
 	return p, nil
 }
 

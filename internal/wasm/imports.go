@@ -8,11 +8,9 @@ import (
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
-
-	"github.com/kzhost/kzhost/internal/timing"
 )
 
-// The functions in this file run inside a guest's call. One ends that call by
+// The imports run inside a guest's call. One ends that call by
 // panicking with an error, which wazero returns as the call's.
 
 // instanceKey finds the calling instance in the context that wazero passes on.
@@ -22,6 +20,18 @@ type instanceKey struct{}
 type abiError string
 
 func (e abiError) Error() string { return string(e) }
+
+func require(err error) {
+	if err != nil {
+		panic(abiError(err.Error()))
+	}
+}
+
+func (in *instance) requireMessage(imported string) {
+	if in.call.message == nil {
+		panic(abiError("it called " + imported + " while it had no message"))
+	}
+}
 
 func instantiateImports(ctx context.Context, runtime wazero.Runtime) error {
 	builder := runtime.NewHostModuleBuilder(importModule)
@@ -39,6 +49,11 @@ func instantiateImports(ctx context.Context, runtime wazero.Runtime) error {
 	export("config", 4, 1, (*instance).config)
 	export("log", 3, 0, (*instance).log)
 	export("log_enabled", 1, 1, (*instance).logEnabled)
+	export("exec", 2, 0, (*instance).exec)
+	export("emit", 5, 0, (*instance).emit)
+	export("query", 2, 1, (*instance).query)
+	export("http", 4, 1, (*instance).http)
+	export("read_answer", 2, 1, (*instance).readAnswer)
 	_, err := builder.Instantiate(ctx)
 	return err
 }
@@ -53,7 +68,7 @@ func (in *instance) view(pointer, length uint64) []byte {
 }
 
 func (in *instance) readMessage(stack []uint64) {
-	if in.call.message == nil {
+	if in.call.message == nil || in.program.command {
 		panic(abiError("it called read_message outside " + exportHandle))
 	}
 	body := in.call.message.Body
@@ -70,7 +85,7 @@ func (in *instance) setRetryAfter(stack []uint64) {
 }
 
 func (in *instance) config(stack []uint64) {
-	value, ok := in.settings.Config[string(in.view(stack[0], stack[1]))]
+	value, ok := in.grants.Config[string(in.view(stack[0], stack[1]))]
 	if !ok {
 		stack[0] = api.EncodeI32(-1)
 		return
@@ -94,12 +109,4 @@ func (in *instance) logEnabled(stack []uint64) {
 // refuel runs each time the guest has burnt a tank of fuel.
 func (in *instance) refuel() {
 	in.turn = in.turn.renewed(in.call.ctx)
-}
-
-// sleep is behind WASI's poll_oneoff.
-func (in *instance) sleep(nanoseconds int64) {
-	in.turn.giveWay()
-	if !timing.Sleep(in.call.ctx, time.Duration(nanoseconds)) {
-		panic(errAsleep)
-	}
 }

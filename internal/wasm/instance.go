@@ -10,19 +10,19 @@ import (
 	"github.com/tetratelabs/wazero/api"
 	"github.com/tetratelabs/wazero/experimental"
 
-	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/wasm/meter"
+	"github.com/kzhost/kzhost/sdk/abi"
 )
 
 // instance is one copy of a plugin, with its own memory. It serves one call at
 // a time, and starts within its first.
 type instance struct {
-	program  *program
-	settings *config.Wasm
-	output   *output
-	self     context.Context // leads the imports back here
-	closed   chan struct{}
+	program *program
+	grants  *grants
+	output  *output
+	self    context.Context // leads the imports back here
+	closed  chan struct{}
 
 	memory     *memory
 	module     api.Module
@@ -43,12 +43,16 @@ type call struct {
 	message    *message.Message // nil while the instance starts
 	reason     string
 	retryAfter time.Duration
+	effects    message.Effects
+	budget     abi.Budget
+	answer     []byte // to the last query or request
+	setback    setback
 }
 
-func newInstance(program *program, settings *config.Wasm, log *guestLog) *instance {
-	in := &instance{program: program, settings: settings, closed: make(chan struct{})}
+func newInstance(program *program, grants *grants, log *guestLog) *instance {
+	in := &instance{program: program, grants: grants, closed: make(chan struct{})}
 	in.self = context.WithValue(context.Background(), instanceKey{}, in)
-	in.output = newOutput(log, &in.call)
+	in.output = newOutput(log, &in.call, program.command)
 	return in
 }
 
@@ -60,7 +64,7 @@ func (in *instance) run(ctx context.Context, m *message.Message) (outcome messag
 
 	fresh := in.module == nil
 	if fresh {
-		if err := in.instantiate(); err != nil {
+		if err := in.instantiate(m); err != nil {
 			return failedToStart(failure("no instance", printable(err.Error(), maxReason))), false
 		}
 	}
@@ -69,10 +73,16 @@ func (in *instance) run(ctx context.Context, m *message.Message) (outcome messag
 	return outcome, unwatch() && reusable && !in.memory.exhausted && in.memory.size <= in.retireAt
 }
 
-// enter runs the guest's code, and reports whether it returned.
+// enter runs the guest's code, and reports whether it may be entered again.
 func (in *instance) enter(fresh bool, m *message.Message) (message.Outcome, bool) {
+	if in.program.command {
+		if m == nil {
+			return message.Outcome{Kind: message.Done}, false
+		}
+		return in.runCommand(m), false
+	}
 	if fresh {
-		if outcome, _ := in.conclude(in.start()); outcome.Kind != message.Done {
+		if outcome, _ := in.conclude(in.callEach(meter.ExportStart, exportInitialize, exportStart)); outcome.Kind != message.Done {
 			return failedToStart(outcome), false
 		}
 		// Memory never shrinks. Replacing an instance that has used half of its room
@@ -82,16 +92,17 @@ func (in *instance) enter(fresh bool, m *message.Message) (message.Outcome, bool
 	if m == nil {
 		return message.Outcome{Kind: message.Done}, true
 	}
-	in.call.message, in.call.reason, in.call.retryAfter = m, "", 0
+	in.call = call{ctx: in.call.ctx, message: m}
 	in.head = appendHead(in.head[:0], m)
 	in.stack = [2]uint64{uint64(len(in.head)), uint64(len(m.Body))}
 	err := in.handle.CallWithStack(in.self, in.stack[:])
 	return in.conclude(api.DecodeU32(in.stack[0]), err)
 }
 
-// instantiate runs none of the guest's code. The guest gets no file, socket or environment.
-func (in *instance) instantiate() (err error) {
-	if in.memory, err = newMemory(in.settings.Memory, in.refuel); err != nil {
+// instantiate runs none of the guest's code. The guest gets no file or socket, and none
+// of the host's environment.
+func (in *instance) instantiate(m *message.Message) (err error) {
+	if in.memory, err = newMemory(in.grants.Memory, in.refuel); err != nil {
 		return err
 	}
 	sandbox := wazero.NewModuleConfig().
@@ -104,6 +115,9 @@ func (in *instance) instantiate() (err error) {
 		WithRandSource(rand.Reader).
 		WithStdout(&in.output.stdout).
 		WithStderr(&in.output.stderr)
+	if in.program.command && m != nil {
+		sandbox = in.withInput(sandbox, m)
+	}
 	module, err := in.program.runtime.InstantiateModule(
 		experimental.WithMemoryAllocator(in.self, in.memory), in.program.module, sandbox)
 	if err != nil {
@@ -117,9 +131,9 @@ func (in *instance) instantiate() (err error) {
 	return nil
 }
 
-// start calls whichever of the three initialisers the module has. Only the last has a result.
-func (in *instance) start() (status uint32, err error) {
-	for _, name := range []string{meter.ExportStart, exportInitialize, exportStart} {
+// callEach calls whichever of the named exports the module has. Only the last may have a result.
+func (in *instance) callEach(names ...string) (status uint32, err error) {
+	for _, name := range names {
 		if f := in.module.ExportedFunction(name); f != nil {
 			results, err := f.Call(in.self)
 			if err != nil {

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/time/rate"
+
+	"github.com/kzhost/kzhost/sdk/abi"
 )
 
 // Bounds on what a plugin adds to the host's log.
@@ -33,7 +35,7 @@ func (g *guestLog) enabled(ctx context.Context, level slog.Level) bool {
 
 // write logs a line, or counts it as dropped. The encoded attributes are names
 // and values in turn; they go in a group, where they cannot pass for the host's.
-func (g *guestLog) write(c *call, level slog.Level, text, encodedAttrs []byte) {
+func (g *guestLog) write(c *call, level slog.Level, text []byte, encodedAttrs abi.Reader) {
 	if !g.enabled(c.ctx, level) {
 		return
 	}
@@ -52,19 +54,18 @@ func (g *guestLog) write(c *call, level slog.Level, text, encodedAttrs []byte) {
 	g.log.LogAttrs(c.ctx, hostLevel(level), printable(text, maxLine), attrs...)
 }
 
-func decodeAttrs(encoded []byte) []slog.Attr {
+func decodeAttrs(encoded abi.Reader) []slog.Attr {
 	var attrs []slog.Attr
 	const leastRoom = 16
 	for room := maxLine; room >= 2*leastRoom && len(attrs) < maxAttributes; {
-		name, rest, _ := cutText(encoded)
-		value, rest, ok := cutText(rest)
-		if !ok {
+		name, value := encoded.Bytes(), encoded.Bytes()
+		if encoded.Err() != nil {
 			break
 		}
 		key := printable(name, room-leastRoom)
 		text := printable(value, room-len(key))
 		attrs = append(attrs, slog.String(key, text))
-		encoded, room = rest, room-len(key)-len(text)
+		room -= len(key) + len(text)
 	}
 	return attrs
 }

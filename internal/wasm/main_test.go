@@ -62,7 +62,7 @@ func compileGuest(name string, build func(out string) error) (*program, error) {
 	if err := build(path); err != nil {
 		return nil, err
 	}
-	return compile(context.Background(), path, slog.New(slog.DiscardHandler))
+	return compile(context.Background(), &config.Wasm{Path: path}, slog.New(slog.DiscardHandler))
 }
 
 func queue(path string) config.Queue {
@@ -82,7 +82,7 @@ func tryGuest(tb testing.TB, guest func() (*program, error), q config.Queue) (fi
 		tb.Fatal(err)
 	}
 	log := new(logBuffer)
-	p, err := newPlugin(tb.Context(), program, q, log.logger())
+	p, err := newPlugin(tb.Context(), program, q, nil, log.logger())
 	if err == nil {
 		tb.Cleanup(p.pool.close)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tetratelabs/wazero/sys"
 
 	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/sdk/abi"
 )
 
 // Bounds on what a guest can put in a dead letter, in bytes.
@@ -18,7 +19,7 @@ const (
 	maxDetail = 8 << 10
 )
 
-var errAsleep = errors.New("the call ended while the guest slept")
+const summaryTimeout = "timeout"
 
 // conclude turns the result of an export into an outcome, and reports whether the guest returned.
 func (in *instance) conclude(status uint32, err error) (outcome message.Outcome, returned bool) {
@@ -26,20 +27,38 @@ func (in *instance) conclude(status uint32, err error) (outcome message.Outcome,
 	if err != nil {
 		return in.crashed(err, report), false
 	}
-	switch status {
-	case statusDone:
-		return message.Outcome{Kind: message.Done}, true
-	case statusFailed:
-		outcome = message.Outcome{Kind: message.Failed, Summary: "plugin error"}
-	case statusPermanent:
-		outcome = message.Outcome{Kind: message.Permanent, Summary: "permanent plugin error"}
-	case statusUnavailable:
-		outcome = message.Outcome{Kind: message.Unavailable, Summary: "plugin asked to retry", RetryAfter: in.call.retryAfter}
+	switch status := abi.Status(status); status {
+	case abi.Done, abi.Failed:
+		return in.returned(status, "plugin error"), true
+	case abi.Permanent:
+		return in.returned(status, "permanent plugin error"), true
+	case abi.Unavailable:
+		return in.returned(status, "plugin asked to retry"), true
 	default:
 		return failure("ABI violation", fmt.Sprintf("it returned the unknown status %d", status)), false
 	}
-	outcome.Reason = cmp.Or(in.call.reason, outcome.Summary)
-	return outcome, true
+}
+
+// returned is the outcome of a guest that chose its status. The summary is for a failure.
+func (in *instance) returned(status abi.Status, summary string) message.Outcome {
+	settled := abi.Settle(status, in.call.setback.result)
+	if settled != status {
+		summary = in.call.setback.summary
+	}
+	outcome := message.Outcome{Summary: summary, Reason: cmp.Or(in.call.reason, summary)}
+	switch settled {
+	case abi.Done:
+		return message.Outcome{Kind: message.Done, Effects: in.call.effects}
+	case abi.Failed:
+		outcome.Kind = message.Failed
+	case abi.Permanent:
+		outcome.Kind = message.Permanent
+	case abi.Unavailable:
+		outcome.Kind, outcome.RetryAfter = message.Unavailable, in.call.retryAfter
+	case abi.Refused:
+		outcome.Kind = message.Refused
+	}
+	return outcome
 }
 
 // crashed explains a call that did not return. The report is what Go's runtime
@@ -48,22 +67,27 @@ func (in *instance) crashed(err error, report string) message.Outcome {
 	trap, stack, _ := strings.Cut(strings.TrimPrefix(err.Error(), "wasm error: "), "\nwasm stack trace:\n")
 	headline, _, _ := strings.Cut(report, "\n")
 	outcome := in.diagnose(err, trap, stack, headline)
+	if outcome.Summary == summaryTimeout && in.call.setback.result == abi.Unreachable {
+		// A guest that keeps trying a dead server must not turn its outage into dead letters.
+		outcome.Kind, outcome.Summary = message.Refused, in.call.setback.summary
+	}
 	outcome.Detail = printableLines(cmp.Or(report, stack), maxDetail)
 	return outcome
 }
 
 func (in *instance) diagnose(err error, trap, stack, headline string) message.Outcome {
 	misuse, misused := errors.AsType[abiError](err)
+	doing, stopped := errors.AsType[stoppedWhile](err)
 	exit, exited := errors.AsType[*sys.ExitError](err)
 	switch {
 	case errors.Is(err, errLogFlood):
 		return failure("log flood", fmt.Sprintf("it logged more than %d lines in one call", maxLinesPerCall))
-	case errors.Is(err, errAsleep):
-		return interrupted(in.call.ctx, "sleeping")
+	case stopped:
+		return interrupted(in.call.ctx, string(doing))
 	case misused:
 		return failure("ABI violation", misuse.Error())
 	case in.memory.exhausted, headline == goFatal+"out of memory":
-		return failure("out of memory", fmt.Sprintf("it needs more than wasm.memory (%s)", mebibytes(in.settings.Memory)))
+		return failure("out of memory", fmt.Sprintf("it needs more than wasm.memory (%s)", mebibytes(in.grants.Memory)))
 	case trap == "stack overflow", headline == goFatal+"stack overflow":
 		return failure("stack overflow", "it recursed too deeply")
 	case headline != "":
@@ -86,7 +110,7 @@ func (in *instance) diagnose(err error, trap, stack, headline string) message.Ou
 func interrupted(ctx context.Context, doing string) message.Outcome {
 	summary := "cancelled"
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		summary = "timeout"
+		summary = summaryTimeout
 	}
 	return failure(summary, "it was still "+doing)
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"log/slog"
+
+	"github.com/kzhost/kzhost/sdk/abi"
 )
 
 // maxLinesPerCall is the most that one call may log, whether or not the lines are kept.
@@ -26,10 +28,12 @@ type output struct {
 	// report holds stderr from the start of a crash report. A panic's message can
 	// quote the body, so it belongs in the dead letter and not in the log.
 	report []byte
+	// command makes all of stderr the report.
+	command bool
 }
 
-func newOutput(log *guestLog, c *call) *output {
-	o := &output{log: log, call: c}
+func newOutput(log *guestLog, c *call, command bool) *output {
+	o := &output{log: log, call: c, command: command}
 	o.stdout = stream{output: o, emit: o.stdoutLine}
 	o.stderr = stream{output: o, emit: o.stderrLine}
 	return o
@@ -44,21 +48,22 @@ func (o *output) count(lines int) {
 
 func (o *output) record(level slog.Level, record []byte) {
 	o.count(1)
-	text, attrs, ok := cutText(record)
-	if !ok {
+	attrs := abi.NewReader(record)
+	text := attrs.Bytes()
+	if attrs.Err() != nil {
 		panic(abiError("it logged a malformed record"))
 	}
-	o.log.write(o.call, level, text, attrs)
+	o.log.write(o.call, level, text, *attrs)
 }
 
 func (o *output) stdoutLine(line []byte) {
-	o.log.write(o.call, slog.LevelInfo, line, nil)
+	o.log.write(o.call, slog.LevelInfo, line, abi.Reader{})
 }
 
 func (o *output) stderrLine(line []byte) {
 	switch {
-	case o.report == nil && !beginsReport(line):
-		o.log.write(o.call, slog.LevelWarn, line, nil)
+	case !o.command && o.report == nil && !beginsReport(line):
+		o.log.write(o.call, slog.LevelWarn, line, abi.Reader{})
 	case len(o.report) <= maxDetail:
 		o.report = append(append(o.report, line...), '\n')
 	}
@@ -79,7 +84,7 @@ func (o *output) finish(crashed bool) string {
 		return string(report)
 	}
 	for line := range bytes.Lines(report) {
-		o.log.write(o.call, slog.LevelWarn, bytes.TrimSpace(line), nil)
+		o.log.write(o.call, slog.LevelWarn, bytes.TrimSpace(line), abi.Reader{})
 	}
 	return ""
 }

@@ -20,39 +20,50 @@ import (
 // Plugin is a loaded plugin. It is safe for concurrent use.
 type Plugin struct {
 	program *program
+	grants  *grants
 	pool    *pool
 }
 
+// grants is all that a plugin can reach.
+type grants struct {
+	*config.Wasm
+	query  message.Querier // nil without a database
+	egress *egress
+}
+
 // Load compiles q's plugin and starts one instance, to prove that it can. The
-// plugin's own lines go to log, which should already name the queue.
-func Load(ctx context.Context, q config.Queue, _ message.Querier, log *slog.Logger) (*Plugin, error) {
-	p, err := load(ctx, q, log.With("plugin", filepath.Base(q.Wasm.Path)))
+// plugin's own lines go to log, which should already name the queue. The query
+// may be nil, and is called only within Handle.
+func Load(ctx context.Context, q config.Queue, query message.Querier, log *slog.Logger) (*Plugin, error) {
+	p, err := load(ctx, q, query, log.With("plugin", filepath.Base(q.Wasm.Path)))
 	if err != nil {
 		return nil, fmt.Errorf("plugin %s: %w", q.Wasm.Path, err)
 	}
 	return p, nil
 }
 
-func load(ctx context.Context, q config.Queue, log *slog.Logger) (*Plugin, error) {
-	program, err := compile(ctx, q.Wasm.Path, log)
+func load(ctx context.Context, q config.Queue, query message.Querier, log *slog.Logger) (*Plugin, error) {
+	program, err := compile(ctx, q.Wasm, log)
 	if err != nil {
 		return nil, err
 	}
-	p, err := newPlugin(ctx, program, q, log)
+	p, err := newPlugin(ctx, program, q, query, log)
 	if err != nil {
 		return nil, errors.Join(err, program.close())
 	}
 	return p, nil
 }
 
-func newPlugin(ctx context.Context, program *program, q config.Queue, log *slog.Logger) (*Plugin, error) {
+func newPlugin(ctx context.Context, program *program, q config.Queue, query message.Querier, log *slog.Logger) (*Plugin, error) {
 	if err := program.checkABI(q.Wasm.Memory); err != nil {
 		return nil, err
 	}
 	guestLog := newGuestLog(log)
+	grants := &grants{Wasm: q.Wasm, query: query, egress: newEgress(q)}
 	p := &Plugin{
+		grants:  grants,
 		program: program,
-		pool:    newPool(q.Concurrency, q.Timeout, func() *instance { return newInstance(program, q.Wasm, guestLog) }),
+		pool:    newPool(q.Concurrency, q.Timeout, func() *instance { return newInstance(program, grants, guestLog) }),
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, q.Timeout)
@@ -86,5 +97,6 @@ func (p *Plugin) call(ctx context.Context, m *message.Message) message.Outcome {
 // Close waits for the calls in flight, then frees the plugin. Later calls are refused.
 func (p *Plugin) Close() error {
 	p.pool.close()
+	p.grants.egress.transport.CloseIdleConnections()
 	return p.program.close()
 }

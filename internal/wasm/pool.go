@@ -25,7 +25,7 @@ var errClosed = errors.New("the plugin is closed")
 // pool lends instances, and keeps as few as the work needs.
 //
 // More instances than processors would compute no faster, so a call first waits
-// for a turn, of which there is one for each processor. A call that sleeps or
+// for a turn, of which there is one for each processor. A call that waits or
 // runs long gives way and keeps its instance, and only then does the pool grow.
 // The calls that run long share all processors but one, so that even a flood of
 // endless loops leaves the rest of the host somewhere to run.

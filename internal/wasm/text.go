@@ -2,6 +2,7 @@ package wasm
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -25,11 +26,24 @@ func clean[Text string | []byte](text Text, limit int, keep string) string {
 			return r
 		}
 		return ' '
-	}, string(text[:min(len(text), limit)]))
+	}, redactURLs(string(text[:min(len(text), limit)])))
 	if len(text) <= limit && len(cleaned) <= limit {
 		return cleaned
 	}
 	return strings.ToValidUTF8(cleaned[:min(len(cleaned), limit-len(ellipsis))], "") + ellipsis
+}
+
+// failedURL matches a URL as Go's HTTP client quotes it in an error, which may have
+// been cut short. It captures the operation, the scheme and the host.
+var failedURL = regexp.MustCompile(`\b(Get|Head|Post|Put|Patch|Delete|Options|parse) "` +
+	`(?:((?i:https?)://)(?:[^/?#"]*@)?([^/?#"\\]*)|/)(?:[^"\\]|\\.)*`)
+
+// redactURLs keeps only their origin, since a user, a path or a query may each be a credential.
+func redactURLs(text string) string {
+	if !strings.Contains(text, ` "`) {
+		return text
+	}
+	return failedURL.ReplaceAllString(text, `$1 "$2$3/`+ellipsis)
 }
 
 func mebibytes(bytes int64) string {

@@ -7,11 +7,26 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 )
 
 // BuildGo builds the main package in dir as a plugin, and writes it to the absolute path out.
+// Unless it uses sdk.HTTPClient, it is built without, which halves the time that it takes to load.
 func BuildGo(dir, out string) error {
-	cmd := exec.Command("go", "build", "-buildmode=c-shared", "-buildvcs=false", "-o", out, ".")
+	err := goBuild(dir, out, "-buildmode=c-shared", "-tags=kz_nohttp")
+	if err != nil && strings.Contains(err.Error(), "HTTPClient") {
+		return goBuild(dir, out, "-buildmode=c-shared")
+	}
+	return err
+}
+
+// BuildGoCommand builds the main package in dir as a plain WASI command.
+func BuildGoCommand(dir, out string) error {
+	return goBuild(dir, out, "-tags=kz_nohttp")
+}
+
+func goBuild(dir, out string, flags ...string) error {
+	cmd := exec.Command("go", append([]string{"build", "-buildvcs=false", "-o", out}, flags...)...)
 	cmd.Dir = dir
 	cmd.Env = append(cmd.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0", "GOFLAGS=")
 	return run(cmd)
