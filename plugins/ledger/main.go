@@ -34,7 +34,9 @@ func credit(m *sdk.Message) error {
 	if request.Wallet == "" || request.Amount == nil {
 		return sdk.Permanent(errors.New("a credit needs a wallet and an amount"))
 	}
-	m.Exec("credit", request.Wallet, *request.Amount)
+	if err := m.Exec("credit", request.Wallet, *request.Amount); err != nil {
+		return err
+	}
 	return m.Emit("evt.wallet.credited", 1, credited{Wallet: request.Wallet, Amount: *request.Amount, Credit: m.ID})
 }
 
