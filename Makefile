@@ -45,7 +45,8 @@ soak: test-tools
 	$(chosen) $(with-servers) go test -tags faults -timeout 60m -v -run TestSoak ./test/ -args -soak.events=200000 -soak.seed=$(SEED)
 
 bench: servers build
-	GOOS=wasip1 GOARCH=wasm go build -C bench -buildmode=c-shared -o ../bin/decode.wasm ./decode
+	bin/kzhost plugin build bench/decode -o bin/decode.wasm
+	bin/kzhost plugin build plugins/ledger -o bin/ledger.wasm
 	CGO_ENABLED=0 go build -C bench -o ../bin/bench .
 	$(chosen) bin/bench $(BENCH)
 

@@ -44,6 +44,9 @@ func (t *trial) auditConsumer(ctx context.Context, queued int) error {
 	if t.path == webhook {
 		err = errors.Join(err, t.expectEachOnce("webhook calls", t.receiver.received()))
 	}
+	if t.path.credits() {
+		err = errors.Join(err, t.auditLedger(ctx))
+	}
 	return err
 }
 

@@ -22,13 +22,17 @@ func TestMain(m *testing.M) {
 
 func TestEveryEntryPassesItsAudit(t *testing.T) {
 	dir := t.TempDir()
-	o := options{runs: 1, count: 700, kitWorkers: 4, kzhost: filepath.Join(dir, "kzhost"), plugin: filepath.Join(dir, "decode.wasm")}
-	build(t, nil, "-C", "..", "-o", o.kzhost, "./cmd/kzhost")
-	build(t, []string{"GOOS=wasip1", "GOARCH=wasm"}, "-buildmode=c-shared", "-o", o.plugin, "./decode")
+	o := options{
+		runs: 1, count: 700, kitWorkers: 4, nativeWorkers: 4, hotWorkers: 2,
+		kzhost: filepath.Join(dir, "kzhost"), plugin: filepath.Join(dir, "decode.wasm"), ledger: filepath.Join(dir, "ledger.wasm"),
+	}
+	run(t, "go", "build", "-C", "..", "-o", o.kzhost, "./cmd/kzhost")
+	run(t, o.kzhost, "plugin", "build", "decode", "-o", o.plugin)
+	run(t, o.kzhost, "plugin", "build", "../plugins/ledger", "-o", o.ledger)
 
 	var report strings.Builder
 	must(t, measure(t.Context(), testServers(t), allEntries(), o, &report))
-	if got := strings.Count(report.String(), "the kit's algorithm"); got != 2 {
+	if got := strings.Count(report.String(), "the target of"); got != len(allTargets()) {
 		t.Errorf("%d ratios in:\n%s", got, &report)
 	}
 }
@@ -39,8 +43,8 @@ func TestAuditRejectsWorkThatIsUndoneOrDoubled(t *testing.T) {
 	must(t, s.fillOutbox(t.Context(), 2))
 	rejects := func(p path, calls []string, complaints ...string) {
 		t.Helper()
-		run := &trial{entry: entry{path: p, contender: kit}, options: options{count: 2}, servers: s, receiver: &receiver{ids: calls}}
-		err := run.audit(t.Context())
+		tr := &trial{entry: entry{path: p, contender: kit}, options: options{count: 2}, servers: s, receiver: &receiver{ids: calls}}
+		err := tr.audit(t.Context())
 		for _, complaint := range complaints {
 			if err == nil || !strings.Contains(err.Error(), complaint) {
 				t.Errorf("%s: got %v, want %q", p, err, complaint)
@@ -49,9 +53,23 @@ func TestAuditRejectsWorkThatIsUndoneOrDoubled(t *testing.T) {
 	}
 
 	rejects(webhook, []string{"a", "a"}, "0 done rows", "1 distinct ids")
-	must(t, s.fillQueue(t.Context(), 3))
+	must(t, s.fillQueue(t.Context(), 3, peer.Body))
 	rejects(plugin, nil, "3 messages left")
 	rejects(relay, nil, "2 pending rows", "3 messages, want 2")
+
+	// The first of two credits is applied twice, and the second never.
+	must(t, s.reset(t.Context()))
+	must(t, s.fillWallets(t.Context()))
+	_, err := s.database.Exec(t.Context(), `
+		INSERT INTO processed_messages VALUES ('ledger', 'a'), ('ledger', 'b');
+		UPDATE wallets SET balance = 2 WHERE id = 'wallet-0';
+		INSERT INTO outbox (id, exchange, routing_key, message_id, payload, headers)
+		SELECT gen_random_uuid(), '', 'evt.wallet.credited', n, '{"credit": "a", "wallet": "wallet-0", "amount": 1}',
+			'{"kz-type": "evt.wallet.credited", "kz-version": "1", "kz-producer": "bench", "kz-correlation-id": "a", "kz-occurred-at": ""}'
+		FROM generate_series(1, 2) AS n`)
+	must(t, err)
+	rejects(ledger, nil, "1 credits with an event", "2 wrong balances", "2 wallets with wrong events")
+	rejects(ledgerHot, nil, "1 wrong balances")
 }
 
 func TestReportGivesMediansAndNamesAMissedTarget(t *testing.T) {
@@ -78,10 +96,9 @@ func testServers(t *testing.T) *servers {
 	return s
 }
 
-func build(t *testing.T, env []string, args ...string) {
+func run(t *testing.T, program string, args ...string) {
 	t.Helper()
-	cmd := exec.Command("go", append([]string{"build"}, args...)...)
-	cmd.Env = append(os.Environ(), env...)
+	cmd := exec.Command(program, args...)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", cmd, err, output)
 	}

@@ -12,10 +12,14 @@ import (
 type path string
 
 const (
-	relay   path = "relay"
-	webhook path = "webhook"
-	plugin  path = "plugin"
+	relay     path = "relay"
+	webhook   path = "webhook"
+	plugin    path = "plugin"
+	ledger    path = "ledger"
+	ledgerHot path = "ledger-hot"
 )
+
+func (p path) credits() bool { return p == ledger || p == ledgerHot }
 
 // contender is who does the job.
 type contender string
@@ -23,6 +27,7 @@ type contender string
 const (
 	kzhost  contender = "kzhost"
 	kit     contender = "kit"
+	native  contender = "native"
 	ceiling contender = "ceiling"
 )
 
@@ -42,21 +47,31 @@ func allEntries() []entry {
 		{webhook, kit, peer.KitConsumer},
 		{webhook, ceiling, peer.ConsumeCeiling},
 		{plugin, kzhost, ""},
+		{ledger, kzhost, ""},
+		{ledger, native, peer.NativeLedger},
+		{ledgerHot, kzhost, ""},
+		{ledgerHot, native, peer.NativeLedger},
 	}
 }
 
-// target returns how many times the kit's rate kzhost is meant to reach.
-func (p path) target() float64 {
-	return map[path]float64{relay: 3, webhook: 2.5}[p]
+// target is how many times a rival's rate kzhost is meant to reach on a path.
+type target struct {
+	path  path
+	rival contender
+	ratio float64
+}
+
+func allTargets() []target {
+	return []target{{relay, kit, 3}, {webhook, kit, 2.5}, {ledger, native, 2}, {ledgerHot, native, 2}}
 }
 
 // choose returns the entries that two comma-separated lists name.
 func choose(pathList, contenderList string) ([]entry, error) {
-	paths, err := parseList(pathList, relay, webhook, plugin)
+	paths, err := parseList(pathList, relay, webhook, plugin, ledger, ledgerHot)
 	if err != nil {
 		return nil, fmt.Errorf("-paths: %w", err)
 	}
-	contenders, err := parseList(contenderList, kzhost, kit, ceiling)
+	contenders, err := parseList(contenderList, kzhost, kit, native, ceiling)
 	if err != nil {
 		return nil, fmt.Errorf("-contenders: %w", err)
 	}
@@ -64,7 +79,7 @@ func choose(pathList, contenderList string) ([]entry, error) {
 		return !slices.Contains(paths, e.path) || !slices.Contains(contenders, e.contender)
 	})
 	if len(entries) == 0 {
-		return nil, fmt.Errorf("only %s runs the %s path", kzhost, plugin)
+		return nil, fmt.Errorf("none of the contenders %s runs any of the paths %s", contenderList, pathList)
 	}
 	return entries, nil
 }

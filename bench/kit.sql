@@ -1,5 +1,5 @@
 -- The tables that the kit recommends. Every contender gets them anew for every run.
-DROP TABLE IF EXISTS outbox, processed_messages, kzhost_claims;
+DROP TABLE IF EXISTS outbox, processed_messages, kzhost_claims, wallets;
 
 CREATE TABLE outbox (
     id              uuid PRIMARY KEY,

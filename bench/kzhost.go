@@ -36,23 +36,30 @@ func (t *trial) kzhostCommand(ctx context.Context, home *daemon.Home) (*exec.Cmd
 func (t *trial) kzhostConfig(adminAddress string) ([]byte, error) {
 	queue := tree{"name": peer.Queue, "bind": []string{peer.RoutingKey}}
 	config := tree{
-		"producer": "bench",
+		"producer": peer.Producer,
 		"broker":   tree{"url": t.servers.brokerURL},
 		"database": tree{"url": t.servers.databaseURL},
 		"admin":    tree{"listen": adminAddress},
 		"queues":   []tree{queue},
 	}
+	var module string
+	var err error
 	switch t.path {
 	case relay:
 		config["outbox"] = tree{"tables": []tree{{"name": "outbox"}}}
 	case webhook:
 		queue["webhook"] = tree{"url": t.receiver.url()}
 	case plugin:
-		module, err := filepath.Abs(t.options.plugin)
-		if err != nil {
-			return nil, err
-		}
+		module, err = filepath.Abs(t.options.plugin)
 		queue["wasm"] = tree{"path": module}
+	case ledger, ledgerHot:
+		module, err = filepath.Abs(t.options.ledger)
+		queue["wasm"] = tree{"path": module, "sql": tree{"credit": tree{"statement": peer.CreditSQL, "rows": 1}}}
+		// The native ledger does not relay the rows that it writes, so neither does kzhost.
+		config["outbox"] = tree{"enabled": false, "tables": []tree{{"name": "outbox"}}}
+	}
+	if err != nil {
+		return nil, err
 	}
 	if err := merge(queue, t.options.queueSettings); err != nil {
 		return nil, fmt.Errorf("-queue-settings: %w", err)

@@ -14,7 +14,7 @@ import (
 )
 
 func printSetting(out io.Writer, s *servers, o options) {
-	fmt.Fprintf(out, "%d messages of %d bytes; RabbitMQ %s, PostgreSQL %s; %s, %s/%s, %d cores\n",
+	fmt.Fprintf(out, "%d messages (of %d bytes, but for credits); RabbitMQ %s, PostgreSQL %s; %s, %s/%s, %d cores\n",
 		o.count, len(peer.Body(uuid.Nil.String(), 0)),
 		s.broker.Properties["version"], s.database.PgConn().ParameterStatus("server_version"),
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
@@ -24,15 +24,18 @@ func printSetting(out io.Writer, s *servers, o options) {
 	fmt.Fprintln(out)
 }
 
-// printReport prints the medians, and then kzhost's rate against the kit's.
+// printReport prints the medians, and then kzhost's rate against its rivals'.
 func printReport(out io.Writer, entries []entry, results map[entry][]result) error {
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, "\npath\tcontender\tmsg/s\trange\town CPU, ms/1,000\tpeak MiB\t")
-	medianRates := map[path]map[contender]float64{relay: {}, webhook: {}, plugin: {}}
+	medianRates := map[path]map[contender]float64{}
 	for _, e := range entries {
 		var rates, cpu, memory []float64
 		for _, r := range results[e] {
 			rates, cpu, memory = append(rates, r.rate), append(cpu, r.cpu), append(memory, r.peakMiB)
+		}
+		if medianRates[e.path] == nil {
+			medianRates[e.path] = map[contender]float64{}
 		}
 		medianRates[e.path][e.contender] = median(rates)
 		fmt.Fprintf(table, "%s\t%s\t%.0f\t%.0f-%.0f\t%.0f\t%.0f\t\n",
@@ -43,17 +46,17 @@ func printReport(out io.Writer, entries []entry, results map[entry][]result) err
 	}
 
 	fmt.Fprintln(out)
-	for _, p := range []path{relay, webhook} {
-		ours, theirs := medianRates[p][kzhost], medianRates[p][kit]
+	for _, t := range allTargets() {
+		ours, theirs := medianRates[t.path][kzhost], medianRates[t.path][t.rival]
 		if ours == 0 || theirs == 0 {
 			continue
 		}
 		ratio := math.Floor(ours/theirs*100) / 100 // so that a miss never prints as the target
 		verdict := "met"
-		if ratio < p.target() {
+		if ratio < t.ratio {
 			verdict = "MISSED"
 		}
-		fmt.Fprintf(out, "%s: kzhost is %.2fx the kit's algorithm; the target of %gx is %s\n", p, ratio, p.target(), verdict)
+		fmt.Fprintf(out, "%s: kzhost is %.2fx %s; the target of %gx is %s\n", t.path, ratio, t.rival, t.ratio, verdict)
 	}
 	return nil
 }

@@ -87,13 +87,13 @@ func (s *servers) fillOutbox(ctx context.Context, count int) error {
 	return err
 }
 
-func (s *servers) fillQueue(ctx context.Context, count int) error {
+func (s *servers) fillQueue(ctx context.Context, count int, body func(id string, n int) []byte) error {
 	ch, err := s.broker.Channel()
 	if err != nil {
 		return err
 	}
 	defer ch.Close()
-	return peer.Publish(ctx, ch, count)
+	return peer.Publish(ctx, ch, count, body)
 }
 
 // queue returns a queue's ready messages and consumers. It is one small round trip.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -88,7 +89,7 @@ func (t *trial) command(ctx context.Context, home *daemon.Home) (*exec.Cmd, erro
 		DatabaseURL: t.servers.databaseURL,
 		WebhookURL:  t.receiver.url(),
 		Count:       t.options.count,
-		Workers:     t.options.kitWorkers,
+		Workers:     t.workers(),
 	})
 	if err != nil {
 		return nil, err
@@ -102,6 +103,17 @@ func (t *trial) command(ctx context.Context, home *daemon.Home) (*exec.Cmd, erro
 	return cmd, nil
 }
 
+func (t *trial) workers() int {
+	switch t.path {
+	case ledger:
+		return t.options.nativeWorkers
+	case ledgerHot:
+		return t.options.hotWorkers
+	default:
+		return t.options.kitWorkers
+	}
+}
+
 func (t *trial) buildBacklog(ctx context.Context) (err error) {
 	if t.program == peer.KitRelay {
 		if _, err := t.servers.database.Exec(ctx, peer.KitRelayIndex); err != nil {
@@ -109,8 +121,10 @@ func (t *trial) buildBacklog(ctx context.Context) (err error) {
 		}
 	}
 	switch {
+	case t.path.credits():
+		err = errors.Join(t.servers.fillWallets(ctx), t.servers.fillQueue(ctx, t.options.count, t.path.creditBody))
 	case t.path != relay:
-		err = t.servers.fillQueue(ctx, t.options.count)
+		err = t.servers.fillQueue(ctx, t.options.count, peer.Body)
 	case t.contender != ceiling:
 		err = t.servers.fillOutbox(ctx, t.options.count)
 	}

@@ -16,7 +16,7 @@ const (
 )
 
 // Publish sends count new events, with a sliding window of confirms.
-func Publish(ctx context.Context, ch *amqp.Channel, count int) error {
+func Publish(ctx context.Context, ch *amqp.Channel, count int, body func(id string, n int) []byte) error {
 	if err := ch.Confirm(false); err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func Publish(ctx context.Context, ch *amqp.Channel, count int) error {
 		}
 		id := uuid.NewString()
 		var err error
-		*slot, err = ch.PublishWithDeferredConfirmWithContext(ctx, Exchange, RoutingKey, true, false, publishing(id, Envelope(id), Body(id, n)))
+		*slot, err = ch.PublishWithDeferredConfirmWithContext(ctx, Exchange, RoutingKey, true, false, publishing(id, Envelope(id), body(id, n)))
 		if err != nil {
 			return err
 		}

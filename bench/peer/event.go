@@ -18,7 +18,7 @@ func Envelope(id string) amqp.Table {
 	return amqp.Table{
 		"kz-type":           RoutingKey,
 		"kz-version":        "1",
-		"kz-producer":       "bench",
+		"kz-producer":       Producer,
 		"kz-correlation-id": id,
 		"kz-occurred-at":    "2026-01-01T12:00:00Z",
 	}

@@ -1,6 +1,6 @@
-// Package peer holds what kzhost is measured against: the kit's algorithms,
-// written in Go and tuned, and the broker's ceilings. None retries, reconnects
-// or keeps metrics, and any error ends it.
+// Package peer holds what kzhost is measured against: the kit's algorithms
+// and a native ledger, written in Go and tuned, and the broker's ceilings. None
+// retries, reconnects or keeps metrics, and any error ends it.
 package peer
 
 import (
@@ -11,8 +11,9 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// The topology of every run.
+// The names in every run.
 const (
+	Producer   = "bench"
 	Exchange   = "krizaka.events"
 	RoutingKey = "evt.user.registered"
 	Queue      = "bench.user-events"
@@ -25,6 +26,7 @@ type Program string
 const (
 	KitRelay       Program = "kit-relay"
 	KitConsumer    Program = "kit-consumer"
+	NativeLedger   Program = "native-ledger"
 	PublishCeiling Program = "publish-ceiling"
 	ConsumeCeiling Program = "consume-ceiling"
 )
@@ -35,7 +37,7 @@ type Job struct {
 	BrokerURL, DatabaseURL, WebhookURL string
 	// Count is the number of messages, which only the ceilings need.
 	Count int
-	// Workers is the concurrency of KitConsumer, and the size of its pools.
+	// Workers is the concurrency of KitConsumer or NativeLedger, and the size of its pools.
 	Workers int
 }
 
@@ -57,8 +59,10 @@ func (j Job) Run(ctx context.Context) error {
 		err = j.kitRelay(ctx, ch)
 	case KitConsumer:
 		err = j.kitConsumer(ctx, ch)
+	case NativeLedger:
+		err = j.consume(ctx, ch, credit)
 	case PublishCeiling:
-		err = Publish(ctx, ch, j.Count)
+		err = Publish(ctx, ch, j.Count, Body)
 	case ConsumeCeiling:
 		err = Drain(ctx, ch, j.Count, func(amqp.Delivery) {})
 	default:
