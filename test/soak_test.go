@@ -33,7 +33,13 @@ const (
 	soakPause          = 160 * time.Millisecond // of each writer, between transactions
 )
 
-// soak is three hosts, each on links of its own to private servers.
+// insertCredits takes a routing key, an array of ids, and a JSON array of their bodies.
+const insertCredits = `
+	INSERT INTO outbox (routing_key, message_id, payload)
+	SELECT $1, id, body FROM ROWS FROM (unnest($2::text[]), jsonb_array_elements($3)) AS credit (id, body)`
+
+// soak is three hosts, each on links of its own to private servers. Every event
+// goes to the webhook and to the ledger.
 type soak struct {
 	*world
 	broker   *devstack.RabbitMQ
@@ -53,7 +59,10 @@ func TestSoak(t *testing.T) {
 	t.Logf("-soak.events=%d -soak.seed=%d", *soakEvents, *soakSeed)
 	s := newSoak(t)
 	survivor := s.members[0]
-	s.awaitDone(ordersQueue, s.insert(numbered("warm-up", 3000)...)...)
+	warmUp := numbered("warm-up", 3000)
+	must(t, s.transact(t.Context(), warmUp, nil, false))
+	s.awaitDone(ordersQueue, warmUp...)
+	s.awaitDone(ledgerQueue, warmUp...)
 	goroutines, memory := survivor.settledGoroutines(), survivor.metric("process_resident_memory_bytes")
 
 	var writers sync.WaitGroup
@@ -65,10 +74,11 @@ func TestSoak(t *testing.T) {
 	go func() { writers.Wait(); close(written) }()
 	s.strikeUntil(written)
 
-	ids := s.column(`SELECT message_id FROM outbox`) // with those whose commit went unacknowledged
+	ids := s.column(`SELECT message_id FROM outbox WHERE routing_key = $1`, orderPlaced) // with those whose commit went unacknowledged
 	s.expect(orderPlaced, ids...)
 	s.awaitHandled(ids...)
 	s.awaitDone(ordersQueue, ids...)
+	s.awaitDone(ledgerQueue, ids...)
 	eventually(t, "every row and copy is relayed and delivered", func() bool {
 		return s.pendingRows()+s.count(`SELECT count(*) FROM copies WHERE published_at IS NULL`)+s.depth(ordersQueue) == 0
 	})
@@ -87,6 +97,7 @@ func TestSoak(t *testing.T) {
 	if !back {
 		t.Error("goroutines or memory did not return to where they began")
 	}
+	s.wantCreditedOnce(ids...)
 }
 
 func newSoak(t *testing.T) *soak {
@@ -97,8 +108,9 @@ func newSoak(t *testing.T) *soak {
 	}
 	s.world = newWorld(t, setup{
 		broker: s.broker.URL(), database: s.database.URL(), binary: fastBinary(t),
-		config: "outbox: {tables: [{name: outbox}, {name: copies}]}",
+		config: "outbox: {tables: [{name: outbox}, {name: copies}]}" + fmt.Sprintf(ledgerQueues, orderPlaced, leanPlugin(t, ledgerSource), ""),
 	})
+	s.exec(createWallets)
 	s.hook.answer(func(c call) int {
 		luck := crc32.ChecksumIEEE([]byte(c.id))
 		c.take(time.Duration(luck%20) * time.Millisecond) // so that every fault finds calls in progress
@@ -183,9 +195,13 @@ func (s *soak) write(writer, events int) {
 var errUndone = errors.New("rolled back on purpose")
 
 func (s *soak) transact(ctx context.Context, ids, twice []string, undo bool) error {
+	credits := make([]credit, len(ids))
+	for i, id := range ids {
+		credits[i] = creditOf(id)
+	}
 	return pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
 		var batch pgx.Batch
-		batch.Queue(insertEvents, orderPlaced, ids)
+		batch.Queue(insertCredits, orderPlaced, ids, credits)
 		batch.Queue(`INSERT INTO copies SELECT * FROM outbox WHERE message_id = ANY($1)`, twice)
 		if err := tx.SendBatch(ctx, &batch).Close(); err != nil || !undo {
 			return err
