@@ -1,8 +1,10 @@
 package test
 
 import (
+	"errors"
 	"io"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -112,4 +114,24 @@ func TestAwkwardDeadLettersArriveOnceAndOutliveListing(t *testing.T) {
 		t.Errorf("%d copies reached another queue", strays)
 	}
 	w.wantCalls(2, ids...)
+}
+
+func TestListingIntoAClosedPipeLosesNoDeadLetter(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{binary: fastBinary(t)})
+	answerAll(http.StatusBadRequest)(w.hook)
+	w.start()
+	ids := w.insert(numbered("order", 10)...)
+	eventually(t, "they are dead-lettered", func() bool { return w.depth(ordersDLQ) == len(ids) })
+	for range 25 { // past RabbitMQ 4's delivery limit
+		reader, writer, err := os.Pipe()
+		must(t, errors.Join(err, reader.Close()))
+		cmd := w.command(t.Context(), "command", "dlq", "list", ordersQueue, "--json")
+		cmd.Stdout = writer
+		if cmd.Run() == nil {
+			t.Fatal("it wrote to a closed pipe")
+		}
+		must(t, writer.Close())
+	}
+	w.takeDeadLetters(ordersQueue, len(ids))
 }

@@ -176,7 +176,7 @@ func TestRotatingKeepsEveryMessageInOrder(t *testing.T) {
 	must(t, err)
 	for range 3 {
 		seen := 0
-		must(t, conn.Rotate(t.Context(), "q", func(r *Received, _ Table) {
+		must(t, conn.Rotate(t.Context(), "q", func(r *Received, _ Table) func() {
 			if r.Message().ID != fmt.Sprint(seen) {
 				t.Fatalf("message %s is in place %d", r.Message().ID, seen)
 			}
@@ -185,6 +185,7 @@ func TestRotatingKeepsEveryMessageInOrder(t *testing.T) {
 					t.Errorf("a second reader: %v", err)
 				}
 			}
+			return func() {}
 		}))
 		if seen != rotateCount+10 {
 			t.Fatalf("saw %d messages", seen)

@@ -5,10 +5,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -65,23 +68,27 @@ type offlineError struct{ error }
 
 func (e offlineError) Unwrap() []error { return []error{ErrOffline, e.error} }
 
-func (d *Dialer) dialNode(ctx context.Context, url, name string) (*Conn, error) {
-	uri, err := amqp.ParseURI(url)
+func (d *Dialer) dialNode(ctx context.Context, address, name string) (*Conn, error) {
+	uri, err := amqp.ParseURI(address)
+	plain, _ := url.Parse(address)
 	if err != nil {
 		return nil, errors.New("broker.url is not an AMQP URL") // err would quote the password
 	}
+	plain.Scheme = "amqp" // TLS is ours to do, since frames must lie above it
 	addr := net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port))
 	sock, err := dialSocket(ctx, addr)
 	if err != nil {
 		return nil, fmt.Errorf("connect to RabbitMQ at %s: %w", addr, err)
 	}
+	var stream *frames
 	properties := amqp.NewConnectionProperties()
 	properties.SetClientConnectionName("kzhost " + name)
-	inner, err := amqp.DialConfig(url, amqp.Config{
-		Properties:      properties,
-		TLSClientConfig: d.cfg.TLS.Clone(), // the library writes the server's name into it
+	inner, err := amqp.DialConfig(plain.String(), amqp.Config{
+		Properties: properties,
 		Dial: func(string, string) (net.Conn, error) {
-			return sock, sock.SetDeadline(time.Now().Add(handshakeTimeout))
+			conn, err := d.secure(sock, uri)
+			stream = newFrames(conn)
+			return stream, err
 		},
 	})
 	if err != nil {
@@ -91,7 +98,19 @@ func (d *Dialer) dialNode(ctx context.Context, url, name string) (*Conn, error) 
 		}
 		return nil, fmt.Errorf("connect to RabbitMQ at %s: %w", addr, err)
 	}
+	stream.limit.Store(int64(inner.Config.FrameSize))
 	return &Conn{amqp: inner, sock: sock}, nil
+}
+
+// secure starts the clock on the handshakes, and does that of TLS if the URL asks for it.
+func (d *Dialer) secure(sock *socket, uri amqp.URI) (net.Conn, error) {
+	if err := sock.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil || uri.Scheme != "amqps" {
+		return sock, err
+	}
+	cfg := cmp.Or(d.cfg.TLS.Clone(), &tls.Config{})
+	cfg.ServerName = cmp.Or(uri.ServerName, uri.Host)
+	conn := tls.Client(sock, cfg)
+	return conn, conn.Handshake()
 }
 
 // Conn is one connection. It never reconnects: its user dials another.

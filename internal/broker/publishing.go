@@ -3,7 +3,6 @@ package broker
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -37,7 +36,7 @@ type Publishing struct {
 // the measure of HeaderSize. It is negative if there are too many.
 func (p *Publishing) HeaderRoom() int {
 	const fixed = 64 // the frame's own fields, and the lengths of the strings
-	size := fixed + valueSize(p.Headers) + len(p.ContentType) + len(p.ContentEncoding) +
+	size := fixed + valueSize(p.Headers, 0) + len(p.ContentType) + len(p.ContentEncoding) +
 		len(p.CorrelationId) + len(p.ReplyTo) + len(p.MessageId) + len(p.Type) + len(p.AppId)
 	return frameSize - frameReserve - size
 }
@@ -51,38 +50,51 @@ func (p *Publishing) check(negotiatedFrame int) error {
 			return fmt.Errorf("its %s is longer than %d bytes", s.what, MaxName)
 		}
 	}
-	if over := max(frameSize-negotiatedFrame, 0) - p.HeaderRoom(); over > 0 {
-		return fmt.Errorf("its headers are too large for one frame, or one has a name longer than %d bytes", MaxName)
+	if p.HeaderRoom() < frameSize-negotiatedFrame {
+		return fmt.Errorf("its headers do not fit one frame, or have a name over %d bytes, over %d entries in one place or over %d levels",
+			MaxName, maxElements, maxDepth)
 	}
 	return nil
 }
 
-// HeaderSize returns no less than the bytes that a header takes on the wire. One
-// that cannot be sent at all is larger than any frame.
+// unsendable is the size of what cannot be sent at all.
+const unsendable = 2 * frameSize
+
+// HeaderSize returns no less than the bytes that a header takes on the wire.
 func HeaderSize(name string, value any) int {
-	if len(name) > MaxName {
-		return math.MaxInt32
-	}
-	return 1 + len(name) + valueSize(value)
+	return entrySize(name, value, 1)
 }
 
-func valueSize(value any) int {
-	size := 5 // a type and a length
+func entrySize(name string, value any, depth int) int {
+	if len(name) > MaxName {
+		return unsendable
+	}
+	// With this floor, headers that fit a frame are never too many either.
+	return max(1+len(name)+valueSize(value, depth), frameSize/maxElements)
+}
+
+func valueSize(value any, depth int) int {
+	size, entries := 5, 0 // a type and a length
 	switch v := value.(type) {
 	case string:
-		size += len(v)
+		return size + len(v)
 	case []byte:
-		size += len(v)
+		return size + len(v)
 	case []any:
+		entries = len(v)
 		for _, item := range v {
-			size += valueSize(item)
+			size += valueSize(item, depth+1)
 		}
 	case Table:
+		entries = len(v)
 		for name, item := range v {
-			size += HeaderSize(name, item)
+			size += entrySize(name, item, depth+1)
 		}
 	default:
-		size += 4 // no number or time takes more than a type and 8 bytes
+		return 9 // no number or time takes more than a type and 8 bytes
+	}
+	if depth > maxDepth || entries > maxElements && depth > 0 {
+		return unsendable
 	}
 	return size
 }

@@ -19,9 +19,9 @@ type Letter struct {
 // Read shows each dead letter of a work queue to visit, oldest first, and leaves them all in place.
 func Read(ctx context.Context, conn *broker.Conn, queue string, visit func(Letter)) error {
 	dlq := topology.DeadLetterQueue(queue)
-	err := conn.Rotate(ctx, dlq, func(r *broker.Received, kept broker.Table) {
+	err := conn.Rotate(ctx, dlq, func(r *broker.Received, kept broker.Table) func() {
 		adopt(r, kept)
-		visit(Letter{ID: r.Message().ID, Failure: failureOf(kept)})
+		return func() { visit(Letter{ID: r.Message().ID, Failure: failureOf(kept)}) }
 	})
 	if err != nil {
 		return fmt.Errorf("read queue %q: %w", dlq, err)

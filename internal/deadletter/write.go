@@ -21,7 +21,7 @@ const (
 	headerRoutingKey = "x-original-routingKey"
 	headerAttempts   = "kz-attempts"
 	headerFailedAt   = "kz-failed-at"
-	headerDropped    = "kz-dropped-headers"
+	headerDropped    = broker.HeaderDropped
 )
 
 const (
@@ -45,14 +45,14 @@ func Mark(letter *broker.Publishing, f Failure) {
 	headers := letter.Headers
 	headers[headerReason] = clip(f.Reason, maxReason)
 	headers[headerDetail] = ""
-	headers[headerExchange] = f.Exchange
-	headers[headerRoutingKey] = f.RoutingKey
+	headers[headerExchange] = f.Exchange[:min(len(f.Exchange), broker.MaxName)]
+	headers[headerRoutingKey] = f.RoutingKey[:min(len(f.RoutingKey), broker.MaxName)]
 	headers[headerAttempts] = strconv.Itoa(f.Attempts)
 	headers[headerFailedAt] = f.FailedAt.UTC().Format(time.RFC3339Nano)
 	if letter.HeaderRoom() < 0 {
 		dropLargest(letter)
 	}
-	headers[headerDetail] = clip(f.Detail, min(maxDetail, letter.HeaderRoom()))
+	headers[headerDetail] = clip(f.Detail, min(maxDetail, max(letter.HeaderRoom(), 0)))
 }
 
 func dropLargest(letter *broker.Publishing) {
@@ -62,7 +62,7 @@ func dropLargest(letter *broker.Publishing) {
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(headers)), isOurs)
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(size(b), size(a)) })
 	dropped := 0
-	for room := letter.HeaderRoom(); room < 0; dropped++ {
+	for room := letter.HeaderRoom(); room < 0 && dropped < len(names); dropped++ {
 		room += size(names[dropped])
 		delete(headers, names[dropped])
 	}
@@ -83,5 +83,5 @@ func clip(text string, limit int) string {
 func Origin(r *broker.Received) (exchange, routingKey string, ok bool) {
 	routingKey, ok = r.Headers()[headerRoutingKey].(string)
 	exchange, _ = r.Headers()[headerExchange].(string)
-	return exchange, routingKey, ok && r.Exchange() == ""
+	return exchange, routingKey, ok && r.Exchange() == "" && len(routingKey) <= broker.MaxName && len(exchange) <= broker.MaxName
 }

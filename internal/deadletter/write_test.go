@@ -20,7 +20,7 @@ func TestADeadLetterAlwaysFitsAndDropsHeadersOnlyIfItMust(t *testing.T) {
 		}
 		roomy := letter.HeaderRoom() > 2*maxReason
 		text := strings.Repeat("é\xff", rapid.IntRange(1, 1<<18).Draw(t, "error"))
-		Mark(letter, Failure{Reason: text, Detail: text, RoutingKey: "key", Attempts: 5})
+		Mark(letter, Failure{Reason: text, Detail: text, Exchange: text, RoutingKey: "key", Attempts: 5})
 
 		f := failureOf(letter.Headers)
 		if letter.HeaderRoom() < 0 || f.Reason == "" || !utf8.ValidString(f.Reason+f.Detail) || f.RoutingKey != "key" || f.Attempts != 5 {
