@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -109,6 +110,23 @@ func testBrokenWebhook(t *testing.T, tr trial, harm func(*webhook)) {
 	if len(dead) > handful {
 		t.Errorf("want %d dead letters at most", handful)
 	}
+}
+
+func TestRestartDuringAnOutageDoesNotDrainTheQueue(t *testing.T) {
+	t.Parallel()
+	const backlog, prefetch = 200, 16
+	tr := trial{backlog: backlog, queue: briefRetry + fmt.Sprintf("concurrency: 2\nprefetch: %d", prefetch)}
+	w, h, ids := tr.begin(t, answerAll(http.StatusInternalServerError))
+	eventually(t, "the backlog has been tried and parked", func() bool { return h.messages("parked") >= backlog })
+	h.stop()
+
+	h = w.start()
+	eventually(t, "the backlog has come round again", func() bool { return h.messages("parked") >= 2*backlog || w.depth(ordersDLQ) > 0 })
+	if dead := w.depth(ordersDLQ); dead > 0 || !h.paused() {
+		t.Fatalf("%d dead letters; paused: %t", dead, h.paused())
+	}
+	answerAll(http.StatusOK)(w.hook)
+	w.awaitHandled(ids...)
 }
 
 func TestRateLimitedWebhookIsCalledAtItsPace(t *testing.T) {

@@ -152,3 +152,15 @@ func TestFullQueueDoesNotFloodItsSiblings(t *testing.T) {
 	w.awaitPublished()
 	w.wantCalls(1, "refused")
 }
+
+func TestATablesOwnConstraintsAndNullsLoseNoEvent(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{})
+	w.exec(`ALTER TABLE outbox ADD tenant int UNIQUE DEFAULT 1, ALTER next_attempt_at DROP NOT NULL, ALTER next_attempt_at DROP DEFAULT`)
+	ids := w.insert("due-at-null")
+	if _, err := w.db.Exec(t.Context(), `SELECT kzhost_publish($1, 1, '{}')`, orderPlaced); err == nil {
+		t.Error("kzhost_publish reported success for an event that it could not write")
+	}
+	w.start()
+	w.awaitHandled(ids...)
+}

@@ -48,6 +48,7 @@ func (d *delivery) note(due time.Time) broker.Table {
 		"tries":       int64(d.history.tries),
 		"attempts":    int64(d.history.attempts),
 		"tried-at":    d.history.triedAt.UnixMilli(),
+		"excused":     d.history.excused,
 		"due-at":      due.UnixMilli() + 1, // rounded up: never early
 	}
 }
@@ -58,6 +59,7 @@ func (d *delivery) readNote(note broker.Table) {
 		tries:    broker.Int(note["tries"]),
 		attempts: broker.Int(note["attempts"]),
 		triedAt:  time.UnixMilli(int64(broker.Int(note["tried-at"]))),
+		excused:  note["excused"] == true,
 		dueAt:    time.UnixMilli(int64(broker.Int(note["due-at"]))),
 	}
 }

@@ -51,7 +51,16 @@ type history struct {
 	tries    int // calls that did not succeed
 	attempts int // those of them that count against the message
 	triedAt  time.Time
+	excused  bool // that try failed while the target was down
 	dueAt    time.Time
+}
+
+func (h history) past() throttle.Past {
+	past := throttle.Past{Tried: h.tries > 0}
+	if h.excused {
+		past.ExcusedAt = h.triedAt
+	}
+	return past
 }
 
 // next decides what follows a call.
@@ -61,7 +70,7 @@ func next(o message.Outcome, e throttle.Evidence, h history, q config.Queue, now
 	}
 	spent := spends(o.Kind, e, h, q.Pause)
 	h.tries++
-	h.triedAt = now
+	h.triedAt, h.excused = now, e.Down && !spent
 	backoff := timing.Backoff{Initial: q.Retry.Initial, Multiplier: q.Retry.Multiplier, Max: q.Retry.Max}
 	delay := min(max(backoff.After(h.tries), minFreeWait), maxFreeWait)
 	if spent {
@@ -79,7 +88,7 @@ func spends(kind message.Kind, e throttle.Evidence, h history, mayPause bool) bo
 	switch {
 	case kind == message.Permanent || !mayPause:
 		return true
-	case e.Paused || kind == message.Refused:
+	case e.Down || kind == message.Refused:
 		return false
 	case kind == message.Unavailable:
 		return h.tries > 0 && e.LastDone.After(h.triedAt)

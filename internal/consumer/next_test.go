@@ -32,7 +32,7 @@ func TestWhatSpendsAnAttempt(t *testing.T) {
 	then := time.Now()
 	tried := history{tries: 1, triedAt: then}
 	before, since := throttle.Evidence{LastDone: then.Add(-time.Second)}, throttle.Evidence{LastDone: then.Add(time.Second)}
-	paused := throttle.Evidence{Paused: true, LastDone: since.LastDone}
+	paused := throttle.Evidence{Down: true, LastDone: since.LastDone}
 	for _, c := range []struct {
 		name     string
 		kind     message.Kind
@@ -71,9 +71,9 @@ func TestTheNextStepKeepsItsPromises(t *testing.T) {
 				Kind:       message.Kind(rapid.IntRange(0, int(message.Refused)).Draw(t, "kind")),
 				RetryAfter: time.Duration(rapid.Int64().Draw(t, "retry-after")),
 			}
-			e := throttle.Evidence{Paused: q.Pause && rapid.Bool().Draw(t, "paused"), LastDone: now.Add(time.Duration(rapid.Int64Range(-9, 9).Draw(t, "done")))}
+			e := throttle.Evidence{Down: q.Pause && rapid.Bool().Draw(t, "paused"), LastDone: now.Add(time.Duration(rapid.Int64Range(-9, 9).Draw(t, "done")))}
 			s, after := next(o, e, h, q, now)
-			outage := q.Pause && o.Kind != message.Permanent && (e.Paused || o.Kind == message.Refused)
+			outage := q.Pause && o.Kind != message.Permanent && (e.Down || o.Kind == message.Refused)
 			switch {
 			case (s.action == ack) != (o.Kind == message.Done):
 				t.Fatalf("action %d follows %s", s.action, o.Kind)

@@ -68,13 +68,13 @@ func (c *Consumer) try(ctx context.Context, d *delivery) step {
 	case errors.Is(err, dedup.ErrBusy):
 		return step{action: wait, delay: askAgain}
 	case errors.Is(err, dedup.ErrRejected):
-		return step{action: deadLetter, cause: rejection(err)}
+		return step{action: deadLetter, cause: message.Outcome{Kind: message.Permanent, Reason: err.Error(), Summary: dedup.ErrRejected.Error()}}
 	case err != nil:
 		return c.sitOut(ctx, d, askAgain)
 	}
 	defer claim.Release(c.work)
 
-	permit, err := c.throttle.Acquire(ctx, d.history.tries > 0, d.arrived)
+	permit, err := c.throttle.Acquire(ctx, d.history.past(), d.arrived)
 	if later, ok := errors.AsType[*throttle.LaterError](err); ok {
 		return step{action: wait, delay: later.After}
 	} else if err != nil {
@@ -127,8 +127,6 @@ func (c *Consumer) call(d *delivery, claim *dedup.Claim, permit throttle.Permit)
 	err = claim.Complete(c.work, effects)
 	if _, failed := errors.AsType[*dedup.EffectError](err); failed {
 		o = effect.Outcome(err)
-	} else if errors.Is(err, dedup.ErrRejected) {
-		o = rejection(err)
 	} else if err != nil {
 		return o, e, false
 	}
@@ -183,8 +181,4 @@ func (c *Consumer) deadLetter(ctx context.Context, d *delivery, cause message.Ou
 	}
 	c.Log.Warn("dead-lettered", "message_id", d.message.ID, "attempts", d.history.attempts, "cause", cause.Summary)
 	return step{action: ack, result: deadLettered}
-}
-
-func rejection(err error) message.Outcome {
-	return message.Outcome{Kind: message.Permanent, Reason: err.Error(), Summary: dedup.ErrRejected.Error()}
 }

@@ -3,6 +3,7 @@ package dedup
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -57,8 +58,8 @@ func (c *Claim) Context() context.Context {
 
 // Complete records the message as done, even if the lease has ended, and runs
 // its effects in the same transaction unless a rival has completed first. It
-// keeps trying through outages and deadlocks, so it fails only with ErrRejected
-// or an EffectError, after which the claim must be released, or when ctx ends.
+// keeps trying through outages and deadlocks, so it fails only with an
+// EffectError, after which the claim must be released, or when ctx ends.
 func (c *Claim) Complete(ctx context.Context, effects []pg.Call) error {
 	if c.store == nil {
 		return nil
@@ -67,18 +68,24 @@ func (c *Claim) Complete(ctx context.Context, effects []pg.Call) error {
 	complete := c.store.completions.Do
 	for failures := 0; ; failures++ {
 		err := complete(ctx, c)
-		if _, failed := errors.AsType[*EffectError](err); failed || errors.Is(err, ErrRejected) {
+		if _, failed := errors.AsType[*EffectError](err); failed {
 			return err
 		}
-		if errors.Is(err, errAlone) {
-			if complete = c.store.completeAlone; failures == 0 {
+		_, alone := errors.AsType[*aloneError](err)
+		if alone || errors.Is(err, ErrRejected) {
+			complete = c.store.completeAlone
+			if failures == 0 {
 				continue
 			}
-			if failures == 5 {
-				c.store.opts.Log.Warn("a message's SQL keeps waiting for a lock; retrying", "message_id", c.key)
-			}
 		}
-		if err == nil || !timing.Sleep(ctx, timing.Reconnect(failures)) {
+		if failures == 5 && alone {
+			c.store.opts.Log.Warn("a message's SQL cannot commit yet; retrying", "message_id", c.key, "sqlstate", pg.Code(err))
+		}
+		if errors.Is(err, ErrRejected) {
+			c.store.report(ctx, err) // the message was handled, so it is the table that must be mended
+		}
+		// Two that met in a deadlock must not come back in step.
+		if err == nil || !timing.Sleep(ctx, timing.Reconnect(failures)+rand.N(50*time.Millisecond)) {
 			c.store.forget(c)
 			return err
 		}

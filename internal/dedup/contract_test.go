@@ -60,7 +60,7 @@ func eachBackend(t *testing.T, test func(*testing.T, opener)) {
 		t.Parallel()
 		pool := migrated(t)
 		test(t, func(consumer string, retention time.Duration) Backend {
-			backend, err := Postgres(t.Context(), pool, queueOf(consumer, retention))
+			backend, err := Postgres(t.Context(), pool, pool, queueOf(consumer, retention))
 			must(t, err)
 			return backend
 		})

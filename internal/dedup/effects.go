@@ -21,17 +21,25 @@ type EffectError struct {
 func (e *EffectError) Error() string { return e.Err.Error() }
 func (e *EffectError) Unwrap() error { return e.Err }
 
-// errAlone asks for another try in a transaction of the message's own. Its SQL
+// aloneError asks for another try in a transaction of the message's own. Its SQL
 // may have failed for what another member did, or be waiting for a lock.
-var errAlone = errors.New("complete this message by itself")
+type aloneError struct{ error }
 
+func (e *aloneError) Unwrap() error { return e.error }
+
+// Batches of effects lock many rows, so they are sorted by their first argument,
+// which is nearly always the row's key. They give up on a lock before PostgreSQL
+// would look for a deadlock, and so never make a victim of the application.
+//
+// A host whose batch has had to do that is contended for a while. It then takes
+// this lock alone, so that no other batch can be in its way, and waits even less.
 const (
-	// Batches of effects lock many rows, so they are sorted by their first argument,
-	// which is nearly always the row's key. Where that is not enough, a host that met
-	// a deadlock takes this lock alone for a while, and batches go one at a time.
 	shareTurnSQL = `SELECT pg_advisory_xact_lock_shared($1::text::regclass::oid::bigint)`
 	ownTurnSQL   = `SELECT pg_advisory_xact_lock($1::text::regclass::oid::bigint)`
-	ownTurnsFor  = time.Minute
+	contendedFor = 10 * time.Second
+
+	lockWaitSQL      = `SET LOCAL lock_timeout = '250ms'`
+	shortLockWaitSQL = `SET LOCAL lock_timeout = '10ms'`
 )
 
 // completeWithEffects commits all the members that it can, together, and says why not for the rest.
@@ -46,11 +54,13 @@ func (p *postgres) completeWithEffects(ctx context.Context, leases []lease) ([]e
 			break
 		}
 		for key, cause := range blamed {
-			if pg.Code(cause) == pg.Deadlock {
-				p.deadlockedAt.Store(time.Now().UnixNano())
+			if pg.IsContention(cause) {
+				p.contendedAt.Store(time.Now().UnixNano())
 			}
-			if failures[key] = errAlone; len(leases) == 1 && !pg.IsOutage(cause) {
+			if len(leases) == 1 && !pg.IsOutage(cause) {
 				failures[key] = &EffectError{cause}
+			} else {
+				failures[key] = &aloneError{cause}
 			}
 		}
 		members = slices.DeleteFunc(slices.Clone(members), func(l lease) bool { return blamed[l.key] != nil })
@@ -65,35 +75,39 @@ func (p *postgres) completeWithEffects(ctx context.Context, leases []lease) ([]e
 // commit records the members as done and runs their effects, in one transaction.
 // If it blames any member, it has committed nothing.
 func (p *postgres) commit(ctx context.Context, members []lease) (blamed map[string]error, err error) {
-	tx, err := p.pool.Begin(ctx)
+	tx, err := p.effectsPool.Begin(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer tx.End(ctx)
 
 	keys, tokens := columnsOf(members)
-	turn := shareTurnSQL
-	if time.Since(time.Unix(0, p.deadlockedAt.Load())) < ownTurnsFor && len(members) > 1 {
-		turn = ownTurnSQL
+	turn, lockWait := shareTurnSQL, lockWaitSQL
+	if time.Since(time.Unix(0, p.contendedAt.Load())) < contendedFor && len(members) > 1 {
+		turn, lockWait = ownTurnSQL, shortLockWaitSQL
 	}
 	// Only the insert that wins applies the effects. That is what makes them
 	// happen once, whoever holds the claim and however often this is retried.
 	won := map[string]bool{}
 	if err := tx.Send(ctx, func(b *pgx.Batch) {
-		b.Queue(turn, pg.Quote(ClaimsTable(p.queue).Name))
+		if len(members) > 1 {
+			b.Queue(turn, pg.Quote(ClaimsTable(p.queue).Name))
+		}
 		b.Queue(p.sql.record+" RETURNING message_id", p.queue.Consumer, keys).Query(eachKey(func(key string) { won[key] = true }))
 		pg.QueueUserSettings(b)
+		b.Queue(lockWait)
 	}); err != nil {
 		return nil, err
 	}
 
 	blamed = map[string]error{}
 	calls, owners := callsOf(members, won)
-	err = tx.Run(ctx, calls, func(i int, err error) {
-		if blamed[owners[i]] == nil {
-			blamed[owners[i]] = fmt.Errorf("%s: %w", calls[i].Label, err)
+	results, err := tx.Run(ctx, calls)
+	for i, result := range results {
+		if result.Err != nil && blamed[owners[i]] == nil {
+			blamed[owners[i]] = result.Err
 		}
-	})
+	}
 	tooSlow := errors.Is(err, context.DeadlineExceeded) && len(members) > 1
 	if err == nil && len(blamed) == 0 {
 		err = tx.Commit(ctx, func(b *pgx.Batch) {

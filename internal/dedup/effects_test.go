@@ -124,7 +124,7 @@ func TestAMessageThatWaitsForALockHoldsUpNoOther(t *testing.T) {
 		stuck <- completeAll(t, s, "stuck", 1, func(int) []pg.Call { return []pg.Call{b.credits(0, "100")} })[0]
 	}()
 	rounds := 0
-	for began := time.Now(); time.Since(began) < 5*time.Second; rounds++ { // past two lock timeouts
+	for began := time.Now(); time.Since(began) < 5*time.Second; rounds++ { // past many lock timeouts
 		must(t, errors.Join(completeAll(t, s, fmt.Sprint(rounds, "."), 3, func(int) []pg.Call { return []pg.Call{b.credits(1, "1")} })...))
 	}
 	b.expect(t, 3*rounds, 3*rounds)

@@ -56,16 +56,17 @@ ON CONFLICT (consumer, message_id) DO NOTHING`
 )
 
 type postgres struct {
-	pool     *pg.Pool
-	queue    config.Queue
-	keyWidth int
-	sql      struct{ claim, done, renew, record, release string }
+	pool, effectsPool *pg.Pool
+	queue             config.Queue
+	keyWidth          int
+	sql               struct{ claim, done, renew, record, release string }
 
-	deadlockedAt atomic.Int64 // in Unix nanoseconds
+	contendedAt atomic.Int64 // in Unix nanoseconds
 }
 
 // Postgres returns the backend for a queue's tables, or a pg.MismatchError.
-func Postgres(ctx context.Context, pool *pg.Pool, q config.Queue) (Backend, error) {
+// Completions with effects use effectsPool, so that slow SQL never delays a renewal.
+func Postgres(ctx context.Context, pool, effectsPool *pg.Pool, q config.Queue) (Backend, error) {
 	processed, claims := ProcessedTable(q), ClaimsTable(q)
 	shape, processedErr := processed.Require(ctx, pool)
 	if pg.IsOutage(processedErr) {
@@ -74,7 +75,7 @@ func Postgres(ctx context.Context, pool *pg.Pool, q config.Queue) (Backend, erro
 	if _, err := claims.Require(ctx, pool); err != nil || processedErr != nil {
 		return nil, errors.Join(processedErr, err)
 	}
-	p := &postgres{pool: pool, queue: q, keyWidth: cmp.Or(shape.Columns["message_id"].Width, 255)}
+	p := &postgres{pool: pool, effectsPool: effectsPool, queue: q, keyWidth: cmp.Or(shape.Columns["message_id"].Width, 255)}
 	names := strings.NewReplacer("{processed}", pg.Quote(processed.Name), "{claims}", pg.Quote(claims.Name))
 	p.sql.claim, p.sql.done, p.sql.renew = names.Replace(claimSQL), names.Replace(doneSQL), names.Replace(renewSQL)
 	p.sql.record, p.sql.release = names.Replace(recordSQL), names.Replace(releaseSQL)

@@ -2,9 +2,7 @@ package dedup
 
 import (
 	"errors"
-	"fmt"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -15,7 +13,7 @@ func onPostgres(t *testing.T, pool *pg.Pool, alter string) *Store {
 	t.Helper()
 	_, err := pool.Exec(t.Context(), alter)
 	must(t, err)
-	backend, err := Postgres(t.Context(), pool, queueOf("c", time.Hour))
+	backend, err := Postgres(t.Context(), pool, pool, queueOf("c", time.Hour))
 	must(t, err)
 	return frozenHost(t, backend, leaseDuration)
 }
@@ -50,22 +48,19 @@ func TestNoClaimIsGrantedAfterARivalsCompletion(t *testing.T) {
 	}
 }
 
-func TestARejectedRecordFailsAlone(t *testing.T) {
+func TestARejectedRecordWaitsAloneUntilTheTableIsMended(t *testing.T) {
 	t.Parallel()
-	s := onPostgres(t, migrated(t), "ALTER TABLE processed_messages ADD CHECK (message_id <> '17')")
-	var claims []*Claim
-	for i := range 40 {
-		claims = append(claims, claim(t, s, fmt.Sprint(i), nil))
+	pool := migrated(t)
+	s := onPostgres(t, pool, "ALTER TABLE processed_messages ADD CONSTRAINT picky CHECK (message_id <> 'm17')")
+	results := make(chan []error)
+	go func() { results <- completeAll(t, s, "m", 40, func(int) []pg.Call { return nil }) }()
+	for done := 0; done < 39 || s.opts.Health.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		must(t, pool.QueryRow(t.Context(), "SELECT count(*) FROM processed_messages").Scan(&done))
 	}
-	var wg sync.WaitGroup
-	for i, c := range claims {
-		wg.Go(func() {
-			if err := c.Complete(t.Context(), nil); errors.Is(err, ErrRejected) != (i == 17) || err != nil && i != 17 {
-				t.Errorf("message %d: %v", i, err)
-			}
-		})
-	}
-	wg.Wait()
+	_, err := pool.Exec(t.Context(), "ALTER TABLE processed_messages DROP CONSTRAINT picky")
+	must(t, err)
+	must(t, errors.Join(<-results...))
+	claim(t, s, "m17", ErrDone)
 }
 
 func TestTheKitsRecordsCountAndItsNarrowColumnsWork(t *testing.T) {

@@ -29,7 +29,7 @@ var (
 	ErrDone = errors.New("already done")
 	// ErrBusy means that another copy holds the claim. It may yet fail, so ask again.
 	ErrBusy = errors.New("claimed by another copy")
-	// ErrRejected means that the store will never take this message's record.
+	// ErrRejected means that the store refuses this message's key.
 	ErrRejected = errors.New("the dedup store rejects this message")
 )
 
@@ -44,7 +44,7 @@ type Backend interface {
 	// renew extends those of the leases that are still ours, and returns their keys.
 	renew(ctx context.Context, leases []lease, d time.Duration) ([]string, error)
 	// complete records the keys as done, whoever holds them, and ends our leases. It
-	// returns nil, errAlone or an EffectError for each.
+	// returns nil, an aloneError or an EffectError for each.
 	complete(ctx context.Context, leases []lease) ([]error, error)
 	release(ctx context.Context, leases []lease) error
 	// purge forgets the records that are past their retention.

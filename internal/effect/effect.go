@@ -25,13 +25,15 @@ type Catalog struct {
 	named  map[string]*pg.Statement
 	onDone *pg.Statement
 
-	writer outbox.Writer
-	emit   *pg.Statement // nil if the queue cannot emit
+	writer     outbox.Writer
+	emit       *pg.Statement
+	cannotEmit error
 }
 
 // NewCatalog returns a catalog with no statements, whose queries will use pool.
 func NewCatalog(pool *pg.Pool) *Catalog {
-	return &Catalog{pool: pool, named: map[string]*pg.Statement{}}
+	return &Catalog{pool: pool, named: map[string]*pg.Statement{},
+		cannotEmit: errors.New("that needs a table under outbox.tables and dedup.store: postgres")}
 }
 
 // Prepare checks a queue's statements against the database, and adds them. It
@@ -58,10 +60,13 @@ func (c *Catalog) Prepare(ctx context.Context, cfg *config.Config, q config.Queu
 		}
 	}
 	if cfg.CanEmit(q) {
-		shape, err := outbox.Table(cfg, cfg.Outbox.Tables[0].Name).Require(ctx, c.pool)
+		table := outbox.Table(cfg, cfg.Outbox.Tables[0].Name)
+		shape, err := table.Require(ctx, c.pool)
 		if err != nil {
 			return errors.Join(append(errs, err)...)
 		}
+		table.Filled = true // only a plugin that does emit needs that
+		c.cannotEmit = table.Diff(shape)
 		c.writer = outbox.NewWriter(cfg, shape)
 		c.emit = prepare("wasm", pg.Statement{Label: "Emit", SQL: c.writer.InsertSQL()})
 	}
@@ -97,8 +102,8 @@ func (c *Catalog) Calls(ctx context.Context, m *message.Message, effects message
 		calls = append(calls, pg.Call{Statement: c.onDone, Args: [][]byte{[]byte(m.ID)}[:c.onDone.Params()]})
 	}
 	for _, e := range effects.Events {
-		if c.emit == nil {
-			return nil, errors.New("the plugin emitted an event, which needs a table under outbox.tables and dedup.store: postgres")
+		if c.cannotEmit != nil {
+			return nil, fmt.Errorf("the plugin emitted an event, but %w", c.cannotEmit)
 		}
 		if e.Type == "" || len(e.Type) > broker.MaxName {
 			return nil, fmt.Errorf("the type of an emitted event must have 1 to %d bytes", broker.MaxName)

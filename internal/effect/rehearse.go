@@ -24,7 +24,7 @@ func Review(ctx context.Context, cfg *config.Config, q config.Queue, m *message.
 		c.onDone = &pg.Statement{}
 	}
 	if cfg.CanEmit(q) {
-		c.writer, c.emit = outbox.NewWriter(cfg, nil), &pg.Statement{}
+		c.writer, c.emit, c.cannotEmit = outbox.NewWriter(cfg, nil), &pg.Statement{}, nil
 	}
 	bare := message.Effects{Events: effects.Events}
 	for _, exec := range effects.Execs {
@@ -53,13 +53,16 @@ func (c *Catalog) Rehearse(ctx context.Context, m *message.Message, effects mess
 	if err := tx.Send(ctx, pg.QueueUserSettings); err != nil {
 		return nil, err
 	}
-	for _, call := range calls {
-		rows, err := countRows(ctx, tx, call)
-		if err != nil {
-			return affected, fmt.Errorf("%s: %w", call.Label, err)
+	results, err := tx.Run(ctx, calls)
+	if err != nil {
+		return nil, err
+	}
+	for _, result := range results {
+		if pg.Code(result.Err) == "" { // it ran, if on a wrong number of rows
+			affected = append(affected, result.Rows)
 		}
-		if affected = append(affected, rows); call.Rows != nil && rows != int64(*call.Rows) {
-			return affected, fmt.Errorf("%s: %w", call.Label, &pg.RowsError{Got: rows, Want: int64(*call.Rows)})
+		if result.Err != nil {
+			return affected, result.Err
 		}
 	}
 	// No commit will come to check the deferred constraints.
@@ -67,18 +70,4 @@ func (c *Catalog) Rehearse(ctx context.Context, m *message.Message, effects mess
 		return affected, fmt.Errorf("commit: %w", err)
 	}
 	return affected, nil
-}
-
-// countRows runs a call. Run tells only a count that is wrong, so this asks for one that none can have.
-func countRows(ctx context.Context, tx *pg.Tx, call pg.Call) (int64, error) {
-	counted := *call.Statement
-	counted.Rows = new(-1)
-	var answer error
-	if err := tx.Run(ctx, []pg.Call{{Statement: &counted, Args: call.Args}}, func(_ int, err error) { answer = err }); err != nil {
-		return 0, err
-	}
-	if count, ok := errors.AsType[*pg.RowsError](answer); ok {
-		return count.Got, nil
-	}
-	return 0, answer
 }

@@ -22,12 +22,13 @@ func Check(ctx context.Context, cfg *config.Config, opts Options, connect bool) 
 	if err != nil {
 		return err
 	}
-	errs := []error{h.openTargets(ctx, pools.queries)}
+	errs := []error{h.openTargets(ctx, pools.statements)}
 	if !connect {
 		return errs[0]
 	}
 	conn, err := broker.NewDialer(cfg.Broker).Dial(ctx, "check")
-	if errs = append(errs, err); err == nil {
+	errs = append(errs, err)
+	if err == nil {
 		conn.Close()
 	}
 	for _, t := range h.targets {

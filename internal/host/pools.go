@@ -6,30 +6,31 @@ import (
 )
 
 // pools holds a share of database.max-connections for each kind of work. A relay
-// keeps its connection while it waits for the broker, and a plugin's query for as
-// long as it takes; in one pool, either could keep a lease from being renewed.
+// keeps its connection while it waits for the broker, and a user's SQL for as long
+// as it takes; in one pool, either could keep a lease from being renewed.
 type pools struct {
-	relays, stores, queries *pg.Pool
+	relays, stores, statements *pg.Pool
 }
 
 func (h *host) openPools() (p pools, err error) {
 	if h.cfg.Database.URL == "" {
 		return p, nil
 	}
-	var relaying, storing, querying int
+	var relays, stores, statements int // 1 if there is such work
 	if h.cfg.Outbox.Enabled && len(h.cfg.Outbox.Tables) > 0 {
-		relaying = 1
+		relays = 1
 	}
 	for _, q := range h.cfg.Queues {
 		if q.Consumed() && q.Dedup.Store == config.StorePostgres {
-			storing = 1
+			stores = 1
 		}
-		if q.Consumed() && q.Wasm != nil && len(q.Wasm.SQL) > 0 {
-			querying = 1
+		if q.Consumed() && (q.OnDone != "" || q.Wasm != nil && len(q.Wasm.SQL) > 0) {
+			statements = 1
 		}
 	}
-	share := max(h.cfg.Database.MaxConnections/max(relaying+storing+querying, 1), 1)
-	open := func(size int) (pool *pg.Pool) {
+	total := h.cfg.Database.MaxConnections
+	share := max(total/max(relays+stores+statements, 1), 1)
+	open := func(size int) (pool *pg.Pool) { // a pool that is not used opens no connection
 		if err == nil {
 			pool, err = pg.Open(h.life, h.cfg.Database.URL, max(size, 1))
 		}
@@ -38,10 +39,11 @@ func (h *host) openPools() (p pools, err error) {
 		}
 		return pool
 	}
-	// A pool that is not used opens no connection.
-	p.relays, p.stores = open(share), open(h.cfg.Database.MaxConnections-share*(relaying+querying))
-	if p.queries = p.stores; querying > 0 {
-		p.queries = open(share)
+	p.relays = open(share)
+	p.stores = open(total - share*(relays+statements))
+	p.statements = p.stores
+	if statements > 0 {
+		p.statements = open(share)
 	}
 	return p, err
 }

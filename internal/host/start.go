@@ -28,7 +28,7 @@ func (h *host) start(ctx context.Context) ([]service, error) {
 			watchers[q.Name] = stampOf(q.Wasm.Path)
 		}
 	}
-	if err := h.openTargets(ctx, pools.queries); err != nil {
+	if err := h.openTargets(ctx, pools.statements); err != nil {
 		return nil, err
 	}
 
@@ -39,7 +39,7 @@ func (h *host) start(ctx context.Context) ([]service, error) {
 	publisher := broker.NewPublisher(dialer, keeper.Repair, h.board.Add("broker"))
 
 	workers, relayErr := h.newRelays(ctx, pools.relays, publisher, keeper)
-	stores, storeErr := h.openStores(ctx, pools.stores)
+	stores, storeErr := h.openStores(ctx, pools)
 	errs := []error{relayErr, storeErr}
 	for _, t := range h.targets {
 		errs = append(errs, h.persist(ctx, pg.IsOutage, func() error { return t.effects.Prepare(ctx, h.cfg, t.queue) }))

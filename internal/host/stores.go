@@ -11,7 +11,7 @@ import (
 
 // openStores returns the dedup store of each queue that has one. Queues with the
 // same consumer name and settings share theirs.
-func (h *host) openStores(ctx context.Context, pool *pg.Pool) (map[string]*dedup.Store, error) {
+func (h *host) openStores(ctx context.Context, p pools) (map[string]*dedup.Store, error) {
 	type identity struct {
 		consumer string
 		settings config.Dedup
@@ -25,7 +25,7 @@ func (h *host) openStores(ctx context.Context, pool *pg.Pool) (map[string]*dedup
 		}
 		id := identity{q.Consumer, q.Dedup}
 		if shared[id] == nil {
-			backend, err := h.openBackend(ctx, pool, q)
+			backend, err := h.openBackend(ctx, p, q)
 			if err != nil {
 				errs = append(errs, err)
 				continue
@@ -42,7 +42,7 @@ func (h *host) openStores(ctx context.Context, pool *pg.Pool) (map[string]*dedup
 	return stores, errors.Join(errs...)
 }
 
-func (h *host) openBackend(ctx context.Context, pool *pg.Pool, q config.Queue) (backend dedup.Backend, err error) {
+func (h *host) openBackend(ctx context.Context, p pools, q config.Queue) (backend dedup.Backend, err error) {
 	switch q.Dedup.Store {
 	case config.StoreMemory:
 		return dedup.Memory(q.Dedup.Retention), nil
@@ -55,7 +55,7 @@ func (h *host) openBackend(ctx context.Context, pool *pg.Pool, q config.Queue) (
 		return dedup.Redis(client, q), nil
 	default:
 		err = h.persist(ctx, pg.IsOutage, func() error {
-			backend, err = dedup.Postgres(ctx, pool, q)
+			backend, err = dedup.Postgres(ctx, p.stores, p.statements, q)
 			return err
 		})
 		return backend, err

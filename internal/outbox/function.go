@@ -18,7 +18,7 @@ const functionSQL = `CREATE OR REPLACE FUNCTION %s(
 ) RETURNS text LANGUAGE plpgsql AS %[2]s%[3]s%[2]s`
 
 const functionBody = `
-#variable_conflict use_variable
+#variable_conflict use_column
 BEGIN
     IF jsonb_typeof(headers) <> 'object' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'kzhost_publish: headers must be a JSON object';

@@ -27,7 +27,7 @@ SELECT id::text, left(exchange, 256), left(coalesce(routing_key, ''), 256),
 	CASE WHEN isfinite(created_at) THEN created_at::timestamptz ELSE 'epoch' END, coalesce(attempts, 0)::bigint,
 	{small}, CASE WHEN {small} THEN {payload} END, CASE WHEN {small} THEN headers::text END
 FROM {table}
-WHERE published_at IS NULL AND next_attempt_at <= now()
+WHERE published_at IS NULL AND {due}
 ORDER BY next_attempt_at
 LIMIT {batch-size}
 FOR UPDATE SKIP LOCKED`
@@ -74,7 +74,12 @@ func newStatements(name config.TableName, shape *pg.Shape, cfg config.Outbox) st
 	if shape.Columns["payload"].BaseType == "bytea" {
 		payload, payloadBytes = "payload", "outbox.payload"
 	}
+	due := "next_attempt_at <= now()"
+	if shape.Columns["next_attempt_at"].Nullable {
+		due = "(" + due + " OR next_attempt_at IS NULL)"
+	}
 	fill := strings.NewReplacer(
+		"{due}", due,
 		"{table}", pg.Quote(name),
 		"{id-type}", shape.Columns["id"].Type,
 		"{payload}", payload,

@@ -59,14 +59,18 @@ func (e Event) Publishing(cfg *config.Config, now time.Time) *broker.Publishing 
 
 // Writer adds rows to the first outbox table of a file.
 type Writer struct {
-	cfg   *config.Config
-	table config.TableName
-	shape *pg.Shape
+	cfg        *config.Config
+	table      config.TableName
+	shape      *pg.Shape
+	onConflict string
 }
 
 // NewWriter returns a writer for a table of that shape, or of kzhost's own if it is nil.
 func NewWriter(cfg *config.Config, shape *pg.Shape) Writer {
 	w := Writer{cfg: cfg, table: cfg.Outbox.Tables[0].Name, shape: shape}
+	if shape == nil || shape.HasKey("message_id") {
+		w.onConflict = "\n    ON CONFLICT (message_id) DO NOTHING"
+	}
 	if shape == nil {
 		w.shape = &pg.Shape{Columns: map[string]pg.ColumnShape{
 			"id": {Defaults: true}, "message_id": {BaseType: "varchar"}, "payload": {BaseType: "jsonb"}, "headers": {BaseType: "jsonb"},
@@ -76,7 +80,7 @@ func NewWriter(cfg *config.Config, shape *pg.Shape) Writer {
 }
 
 // insertSQL returns the INSERT of the given SQL expressions, each cast to its
-// column's type. A repeated message id is ignored.
+// column's type. A repeated message id is ignored, but no other conflict is.
 func (w Writer) insertSQL(routingKey, messageID, payload, headers, delay string) string {
 	as := func(column, value string) string {
 		if kind := w.shape.Columns[column].BaseType; kind != "bytea" {
@@ -90,7 +94,7 @@ func (w Writer) insertSQL(routingKey, messageID, payload, headers, delay string)
 	if !w.shape.Columns["id"].Defaults {
 		columns, values = "id, "+columns, slices.Insert(values, 0, "gen_random_uuid()")
 	}
-	return fmt.Sprintf("INSERT INTO %s (%s)\n    VALUES (%s)\n    ON CONFLICT DO NOTHING", pg.Quote(w.table), columns, strings.Join(values, ", "))
+	return fmt.Sprintf("INSERT INTO %s (%s)\n    VALUES (%s)%s", pg.Quote(w.table), columns, strings.Join(values, ", "), w.onConflict)
 }
 
 // InsertSQL returns the statement that writes one event, given its Args.
@@ -106,7 +110,7 @@ func (w Writer) Args(e Event) [][]byte {
 
 // Write adds the events in one transaction.
 func (w Writer) Write(ctx context.Context, pool *pg.Pool, events []Event) error {
-	insert, err := pool.Prepare(ctx, pg.Statement{SQL: w.InsertSQL()})
+	insert, err := pool.Prepare(ctx, pg.Statement{Label: "write to table " + w.table.String(), SQL: w.InsertSQL()})
 	if err != nil {
 		return err
 	}
@@ -123,9 +127,12 @@ func (w Writer) Write(ctx context.Context, pool *pg.Pool, events []Event) error 
 		for i, e := range some {
 			calls[i] = pg.Call{Statement: insert, Args: w.Args(e)}
 		}
-		var refused error
-		if err := tx.Run(ctx, calls, func(_ int, err error) { refused = err }); err != nil || refused != nil {
-			return fmt.Errorf("write to table %s: %w", w.table, cmp.Or(err, refused))
+		results, err := tx.Run(ctx, calls)
+		if err != nil {
+			return err
+		}
+		if err := results[len(results)-1].Err; err != nil {
+			return err
 		}
 	}
 	return tx.Commit(ctx, func(*pgx.Batch) {})

@@ -7,12 +7,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// The values of SQLSTATE that callers tell apart.
-const (
-	Deadlock = "40P01"
-	ReadOnly = "25006"
-	tooSlow  = "57014"
-)
+// ReadOnly is the SQLSTATE of a write in a read-only transaction, or on a standby.
+const ReadOnly = "25006"
 
 // Code returns the SQLSTATE of an error from the server, and "" for any other.
 func Code(err error) string {
@@ -33,17 +29,28 @@ func IsBadData(err error) bool {
 	return class(err) == "22" || class(err) == "23"
 }
 
+// IsContention reports whether another transaction was in the way.
+func IsContention(err error) bool {
+	return class(err) == "40" || Code(err) == "55P03"
+}
+
 // IsOutage reports whether err may pass by itself: the server is out of reach,
-// starting, stopping, a standby or full, or another transaction was in the way.
+// starting, stopping, a standby or full, or there was contention.
 func IsOutage(err error) bool {
-	switch class(err) {
-	case "08", "25", "40", "53", "55", "57", "58":
-		return Code(err) != tooSlow
+	switch code := Code(err); class(err) {
+	case "08", "58":
+		return true
+	case "25":
+		return code == ReadOnly || code == "25P03" || code == "25P04" // or it ended a long transaction
+	case "53":
+		return code == "53100" || code == "53300" // out of disk or connections
+	case "57":
+		return code != "57014" // a statement that ran too long
 	case "":
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 		_, mismatch := errors.AsType[*MismatchError](err)
 		_, rows := errors.AsType[*RowsError](err)
 		return err != nil && !untrusted && !mismatch && !rows
 	}
-	return false
+	return IsContention(err)
 }

@@ -30,7 +30,16 @@ type ColumnShape struct {
 	BaseType string // as the catalog names it, seen through a domain: varchar
 	Width    int    // the most characters in a varchar, or 0
 	Required bool   // an INSERT must give a value
-	Defaults bool   // it has a default, or is an identity
+	Nullable bool
+	Defaults bool // it has a default, or is an identity
+}
+
+// HasKey reports whether a unique index is on exactly these columns.
+func (s *Shape) HasKey(columns ...string) bool {
+	sorted := slices.Sorted(slices.Values(columns))
+	return slices.ContainsFunc(s.indexes, func(i index) bool {
+		return i.Unique && slices.Equal(slices.Sorted(slices.Values(i.Columns)), sorted)
+	})
 }
 
 type index struct {
@@ -42,10 +51,6 @@ func (i index) leadsWith(column string) bool {
 	return len(i.Columns) > 0 && i.Columns[0] == column
 }
 
-func (i index) isKey(columns []string) bool {
-	return i.Unique && slices.Equal(slices.Sorted(slices.Values(i.Columns)), slices.Sorted(slices.Values(columns)))
-}
-
 const inspectSQL = `
 SELECT n.nspname, c.relkind = 'p',
 	(SELECT coalesce(json_object_agg(a.attname, json_build_object(
@@ -53,6 +58,7 @@ SELECT n.nspname, c.relkind = 'p',
 			'BaseType', base.typname,
 			'Width', CASE WHEN base.typname = 'varchar' THEN greatest(a.atttypmod - 4, t.typtypmod - 4, 0) ELSE 0 END,
 			'Required', a.attnotnull AND NOT a.atthasdef AND a.attidentity = '',
+			'Nullable', NOT a.attnotnull,
 			'Defaults', a.atthasdef OR a.attidentity <> '')), '{}')
 		FROM pg_attribute a
 		JOIN pg_type t ON t.oid = a.atttypid

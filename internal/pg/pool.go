@@ -15,7 +15,10 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 )
 
-const connectTimeout = 5 * time.Second
+const (
+	connectTimeout = 5 * time.Second
+	closeTimeout   = 250 * time.Millisecond
+)
 
 // Pool is a pool of connections to one database.
 type Pool struct {
@@ -42,6 +45,19 @@ func Open(ctx context.Context, url config.Secret, maxConnections int) (*Pool, er
 	}
 	pool, err := pgxpool.NewWithConfig(ctx, cfg)
 	return &Pool{pool}, err
+}
+
+// Close closes the pool, but does not wait for a server that has gone silent.
+func (p *Pool) Close() {
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		p.Pool.Close()
+	}()
+	select {
+	case <-closed:
+	case <-time.After(closeTimeout):
+	}
 }
 
 // Quote returns a table's name for use in SQL.

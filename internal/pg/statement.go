@@ -67,10 +67,16 @@ func (e *RowsError) Error() string {
 	return fmt.Sprintf("it affected %d rows, but must affect %d", e.Got, e.Want)
 }
 
+// Result is how one call went.
+type Result struct {
+	Rows int64
+	Err  error // after which the transaction must not commit
+}
+
 // Run runs the calls in order, in one round trip, in a transaction that has
-// begun. It shows each one that fails to blame, and after that the transaction
-// must not commit. It fails itself only if the connection does.
-func (tx *Tx) Run(ctx context.Context, calls []Call, blame func(i int, err error)) error {
+// begun. The results end with the first call that the server refused. Run itself
+// fails only if the connection does.
+func (tx *Tx) Run(ctx context.Context, calls []Call) ([]Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, roundTripTimeout)
 	defer cancel()
 	pipeline := tx.conn.Conn().PgConn().StartPipeline(ctx)
@@ -78,44 +84,49 @@ func (tx *Tx) Run(ctx context.Context, calls []Call, blame func(i int, err error
 	// Each statement is planned once for the batch. Its name is freed first, as a
 	// batch that failed may have left it, and again at the end.
 	names := map[*Statement]string{}
-	var askedBy []int // the call that each answer is for
-	for i, call := range calls {
+	for _, call := range calls {
 		name, planned := names[call.Statement]
 		if !planned {
 			name = "kzhost_" + strconv.Itoa(len(names))
 			names[call.Statement] = name
 			pipeline.SendDeallocate(name)
 			pipeline.SendPrepare(name, call.SQL, nil)
-			askedBy = append(askedBy, i, i)
 		}
 		pipeline.SendQueryPrepared(name, call.Args, call.formats, nil)
-		askedBy = append(askedBy, i)
 	}
 	for _, name := range names {
 		pipeline.SendDeallocate(name)
 	}
 	if err := pipeline.Sync(); err != nil {
-		return errors.Join(err, pipeline.Close())
+		return nil, errors.Join(err, pipeline.Close())
 	}
 
-	for _, i := range askedBy {
+	results := make([]Result, 0, len(calls))
+	for len(results) < len(calls) {
+		call := calls[len(results)]
 		answer, err := pipeline.GetResults()
-		if result, ok := answer.(*pgconn.ResultReader); ok {
+		if reader, ran := answer.(*pgconn.ResultReader); ran {
 			var tag pgconn.CommandTag
-			if tag, err = result.Close(); err == nil && calls[i].Rows != nil && tag.RowsAffected() != int64(*calls[i].Rows) {
-				blame(i, &RowsError{Got: tag.RowsAffected(), Want: int64(*calls[i].Rows)})
+			if tag, err = reader.Close(); err == nil {
+				results = append(results, call.result(tag.RowsAffected()))
 			}
 		}
 		if err != nil {
 			_ = pipeline.Close() // the server skips the rest
 			if tx.conn.Conn().IsClosed() {
-				return err
+				return nil, err
 			}
-			blame(i, err)
-			return nil
+			return append(results, Result{Err: fmt.Errorf("%s: %w", call.Label, err)}), nil
 		}
 	}
-	return pipeline.Close()
+	return results, pipeline.Close()
+}
+
+func (s *Statement) result(rows int64) Result {
+	if s.Rows != nil && rows != int64(*s.Rows) {
+		return Result{rows, fmt.Errorf("%s: %w", s.Label, &RowsError{Got: rows, Want: int64(*s.Rows)})}
+	}
+	return Result{Rows: rows}
 }
 
 // Read runs a call in a read-only transaction of its own, and shows each row to

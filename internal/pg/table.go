@@ -128,7 +128,7 @@ func (t Table) Diff(found *Shape) error {
 			add("column "+quoted+" is NOT NULL with no default, and kzhost has no value for it", "ALTER COLUMN "+quoted+" DROP NOT NULL")
 		}
 	}
-	if t.NeedsKey && !slices.ContainsFunc(found.indexes, func(i index) bool { return i.isKey(t.PrimaryKey) }) {
+	if t.NeedsKey && !found.HasKey(t.PrimaryKey...) {
 		key := "(" + strings.Join(t.PrimaryKey, ", ") + ")"
 		add("no unique index is on "+key, "ADD UNIQUE "+key)
 	}

@@ -36,6 +36,12 @@ func newTarget(q config.Queue) target {
 
 func (t *target) paused() bool { return !t.pausedAt.IsZero() }
 
+// stillExcuses reports whether nothing has succeeded here since a message met the
+// target down. That carries a pause through a restart, and over to other hosts.
+func (t *target) stillExcuses(past Past) bool {
+	return !past.ExcusedAt.IsZero() && !t.lastDone.After(past.ExcusedAt)
+}
+
 func (t *target) hasRoom() bool { return t.running < t.limit }
 
 // nextCall returns the earliest time for the next call.
@@ -87,7 +93,7 @@ func (t *target) end(now time.Time, p *Permit, o message.Outcome) {
 		t.pace.slowDown(now)
 	}
 	switch {
-	case p.tried && (o.Kind != message.Refused || o.SlowDown):
+	case p.past.Tried && !t.stillExcuses(p.past) && (o.Kind != message.Refused || o.SlowDown):
 		// A retry that fails again may be poison, unless the target never saw it.
 	case !p.yielded:
 		t.failures++

@@ -53,15 +53,22 @@ type waiter struct {
 // Permit allows one call. It must be passed to Report or Return; only the first counts.
 type Permit struct {
 	began   time.Time
-	tried   bool
+	past    Past
 	yielded bool
 	ended   bool
 }
 
+// Past is what the throttle needs to know of a message.
+type Past struct {
+	Tried bool
+	// ExcusedAt is when its last try failed, if that was put down to the target.
+	ExcusedAt time.Time
+}
+
 // Evidence is what the target's other calls say about one that failed.
 type Evidence struct {
-	// Paused says that the target fails for every message.
-	Paused bool
+	// Down says that, for all that is known, the target fails for every message.
+	Down bool
 	// LastDone is when the latest call that succeeded began.
 	LastDone time.Time
 }
@@ -73,9 +80,12 @@ func New(q config.Queue, log *slog.Logger) *Throttle {
 
 // Acquire waits for a turn to call the target with a message that was delivered
 // at since. It fails with a LaterError, or when ctx ends.
-func (t *Throttle) Acquire(ctx context.Context, tried bool, since time.Time) (Permit, error) {
-	w := &waiter{since: since, line: &t.untried, answer: make(chan error, 1), permit: Permit{tried: tried}}
-	if tried {
+func (t *Throttle) Acquire(ctx context.Context, past Past, since time.Time) (Permit, error) {
+	if ctx.Err() != nil {
+		return Permit{}, ctx.Err()
+	}
+	w := &waiter{since: since, line: &t.untried, answer: make(chan error, 1), permit: Permit{past: past}}
+	if past.Tried {
 		w.line = &t.tried
 	}
 	t.mu.Lock()
@@ -115,7 +125,7 @@ func (t *Throttle) Report(p *Permit, o message.Outcome) Evidence {
 		t.log.Info("target asks for fewer calls; slowing down")
 	}
 	t.dispatch()
-	return Evidence{Paused: t.target.paused(), LastDone: t.target.lastDone}
+	return Evidence{Down: t.target.paused() || t.target.stillExcuses(p.past), LastDone: t.target.lastDone}
 }
 
 // Return ends a call that says nothing of the target, because kzhost gave it up.
@@ -150,7 +160,7 @@ func (t *Throttle) dispatch() {
 	now := time.Now()
 	wake := time.Second // to send away those that have waited too long
 	for w := t.first(); w != nil && t.target.hasRoom(); w = t.first() {
-		if wait := t.target.nextCall(w.permit.tried).Sub(now); wait > 0 {
+		if wait := t.target.nextCall(w.permit.past.Tried).Sub(now); wait > 0 {
 			wake = min(wake, wait)
 			break
 		}

@@ -21,7 +21,7 @@ func newThrottle(rate float64) *Throttle {
 // call makes one call that takes no time.
 func call(t *testing.T, th *Throttle, tried bool, kind message.Kind) Evidence {
 	t.Helper()
-	permit, err := th.Acquire(t.Context(), tried, time.Now())
+	permit, err := th.Acquire(t.Context(), Past{Tried: tried}, time.Now())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,7 +31,7 @@ func call(t *testing.T, th *Throttle, tried bool, kind message.Kind) Evidence {
 func pause(t *testing.T, th *Throttle, kind message.Kind) {
 	t.Helper()
 	for i := 1; i <= pauseAfter; i++ {
-		if paused := call(t, th, false, kind).Paused; paused != (i == pauseAfter) {
+		if paused := call(t, th, false, kind).Down; paused != (i == pauseAfter) {
 			t.Fatalf("paused is %t after %d failures", paused, i)
 		}
 	}
@@ -49,7 +49,7 @@ func load(t *testing.T, th *Throttle, d time.Duration, target func() message.Out
 	for range 64 {
 		wg.Go(func() {
 			for ctx.Err() == nil {
-				permit, err := th.Acquire(ctx, false, time.Now())
+				permit, err := th.Acquire(ctx, Past{}, time.Now())
 				if err != nil {
 					continue
 				}
@@ -106,11 +106,36 @@ func TestPoisonAmongHealthyMessagesPausesNothing(t *testing.T) {
 				call(t, th, false, message.Failed)
 			}
 			for range 50 {
-				if call(t, th, true, message.Failed).Paused || call(t, th, false, message.Permanent).Paused {
+				if call(t, th, true, message.Failed).Down || call(t, th, false, message.Permanent).Down {
 					t.Fatal("paused")
 				}
 			}
 			call(t, th, false, message.Done)
+		}
+	})
+}
+
+func TestAPauseIsCarriedToAHostThatHasSeenNoSuccessSince(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		th := newThrottle(0)
+		call(t, th, false, message.Done)
+		time.Sleep(time.Second)
+		excused := Past{Tried: true, ExcusedAt: time.Now()}
+		retry := func() Evidence {
+			permit, _ := th.Acquire(t.Context(), excused, time.Now())
+			return th.Report(&permit, message.Outcome{})
+		}
+		for i := 1; i <= pauseAfter; i++ {
+			if !retry().Down || th.Paused() != (i == pauseAfter) {
+				t.Fatalf("failure %d is blamed on its message, or paused is %t", i, th.Paused())
+			}
+		}
+		time.Sleep(time.Second)
+		call(t, th, false, message.Done)
+		for range 2 * pauseAfter {
+			if retry().Down {
+				t.Fatal("poison is still excused after a success")
+			}
 		}
 	})
 }
@@ -122,7 +147,7 @@ func TestABurstOfPoisonIsPassedWithoutDelay(t *testing.T) {
 		for range 1000 {
 			call(t, th, false, message.Failed)
 		}
-		if !call(t, th, false, message.Permanent).Paused || time.Since(began) != 0 {
+		if !call(t, th, false, message.Permanent).Down || time.Since(began) != 0 {
 			t.Errorf("untried messages took %s; paused: %t", time.Since(began), th.Paused())
 		}
 		if call(t, th, true, message.Failed); time.Since(began) != probeInterval {
@@ -135,11 +160,11 @@ func TestAPausedTargetSendsAwayWhatWouldClogThePrefetch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		th := newThrottle(0)
 		pause(t, th, message.Failed)
-		hanging, _ := th.Acquire(t.Context(), false, time.Now())
+		hanging, _ := th.Acquire(t.Context(), Past{}, time.Now())
 		var sentAway atomic.Int64
 		for i := range 50 {
 			go func() {
-				_, err := th.Acquire(t.Context(), i >= 10, time.Now())
+				_, err := th.Acquire(t.Context(), Past{Tried: i >= 10}, time.Now())
 				if _, later := errors.AsType[*LaterError](err); later {
 					sentAway.Add(1)
 				}
