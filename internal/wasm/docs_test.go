@@ -1,6 +1,8 @@
 package wasm
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,21 +11,22 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/scaffold"
 	"github.com/kzhost/kzhost/internal/wasm/wasmtest"
 )
 
-// codeBlock returns a page's first block in the given language.
-func codeBlock(t *testing.T, page, language string) string {
+// codeBlock returns one of a page's blocks in the given language, counted from 1.
+func codeBlock(t *testing.T, page, language string, n int) string {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join("..", "..", "docs", page))
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, rest, found := strings.Cut(string(text), "```"+language+"\n")
-	if !found {
-		t.Fatalf("%s has no %s block", page, language)
+	blocks := strings.Split(string(text), "```"+language+"\n")
+	if len(blocks) <= n {
+		t.Fatalf("%s has no %s block %d", page, language, n)
 	}
-	block, _, _ := strings.Cut(rest, "```")
+	block, _, _ := strings.Cut(blocks[n], "```")
 	return block
 }
 
@@ -38,21 +41,24 @@ func save(t *testing.T, dir, name, text string) string {
 
 func TestPluginsPageWorksOutsideTheCheckout(t *testing.T) {
 	t.Parallel()
-	checkout, err := filepath.Abs(filepath.Join("..", ".."))
-	if err != nil {
+	dir := filepath.Join(t.TempDir(), "notes")
+	if err := scaffold.NewPlugin(dir); err != nil {
 		t.Fatal(err)
 	}
-	dir := t.TempDir()
-	save(t, dir, "main.go", codeBlock(t, "plugins.md", "go"))
-	build := exec.Command("sh", "-ec", codeBlock(t, "plugins.md", "sh"))
-	build.Dir = dir
-	build.Env = append(build.Environ(), "KZHOST_SRC="+checkout, "GOPROXY=off", "GOFLAGS=", "GOMODCACHE="+t.TempDir())
-	if output, err := build.CombinedOutput(); err != nil {
+	save(t, dir, "main.go", codeBlock(t, "plugins.md", "go", 1))
+	save(t, dir, "main_test.go", codeBlock(t, "plugins.md", "go", 2))
+	test := exec.Command("go", "test")
+	test.Dir = dir
+	test.Env = append(test.Environ(), "GOPROXY=off", "GOFLAGS=", "GOMODCACHE="+t.TempDir())
+	if output, err := test.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
+	if _, err := scaffold.Build(t.Context(), dir, filepath.Join(dir, "plugin.wasm")); err != nil {
+		t.Fatal(err)
+	}
 
-	const rest = "broker: {url: \"amqp://localhost\"}\ndedup: {store: memory}\n"
-	cfg, err := config.Load(save(t, dir, "kzhost.yaml", rest+codeBlock(t, "plugins.md", "yaml")), nil)
+	const rest = "broker: {url: \"amqp://localhost\"}\ndatabase: {url: \"postgres://localhost\"}\n"
+	cfg, err := config.Load(save(t, dir, "kzhost.yaml", rest+codeBlock(t, "plugins.md", "yaml", 1)), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,18 +66,20 @@ func TestPluginsPageWorksOutsideTheCheckout(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantDone(t, f.send("evt.user.registered", `{"name": "new user"}`))
-	wantContains(t, f.log.String(), `msg=Hello plugin=welcome.wasm message_id=m-1 guest.name="new user"`)
-	if got := f.send("evt.user.registered", `{}`); got.Kind != message.Permanent || got.Reason != "the user has no name" {
-		t.Errorf("got %+v", got)
+	f.grants.query = func(_ context.Context, statement message.Exec) (message.Rows, error) {
+		wantContains(t, cfg.Queues[0].Wasm.SQL[statement.Name].SQL, "SELECT count")
+		return message.Rows{Columns: []string{"count"}, Values: [][]message.Value{{[]byte("2")}}}, nil
 	}
+	got := f.send("evt.note.written", `{"text": "hello"}`)
+	wantDone(t, got)
+	wantContains(t, fmt.Sprintf("%q %s", got.Effects.Execs, got.Effects.Events[0].Body), `{"note" ["hello"]}`, `{"earlier":2}`)
 }
 
 func TestABIPageExampleWorks(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	path := filepath.Join(dir, "plugin.wasm")
-	if err := wasmtest.BuildRust(save(t, dir, "plugin.rs", codeBlock(t, "abi.md", "rust")), path); err != nil {
+	if err := wasmtest.BuildRust(save(t, dir, "plugin.rs", codeBlock(t, "abi.md", "rust", 1)), path); err != nil {
 		t.Fatal(err)
 	}
 	f := mustLoad(t, path)

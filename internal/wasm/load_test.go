@@ -2,6 +2,8 @@ package wasm
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,6 +124,18 @@ func TestMissingOrOversizedFileIsRefused(t *testing.T) {
 	}
 	_, err = tryLoad(t, queue(path))
 	wantRefusal(t, err, "larger than the limit of 64MiB")
+}
+
+func TestOnlyThePinnedBytesAreLoaded(t *testing.T) {
+	pinned, other := tiny{}.encode(), tiny{otherName: "swapped"}.encode()
+	q := queue(writeModule(t, pinned))
+	q.Wasm.SHA256 = fmt.Sprintf("%x", sha256.Sum256(pinned))
+	if _, err := tryLoad(t, q); err != nil {
+		t.Fatal(err)
+	}
+	q.Wasm.Path = writeModule(t, other)
+	_, err := tryLoad(t, q)
+	wantRefusal(t, err, fmt.Sprintf("its SHA-256 is %x", sha256.Sum256(other)), "wasm.sha256")
 }
 
 func TestGoPluginThatCannotStartIsRefused(t *testing.T) {

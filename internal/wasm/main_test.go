@@ -28,6 +28,12 @@ var (
 	goGuest = sync.OnceValues(func() (*program, error) {
 		return compileGuest("goguest.wasm", func(out string) error { return wasmtest.BuildGo("testdata/goguest", out) })
 	})
+	httpGuest = sync.OnceValues(func() (*program, error) {
+		return compileGuest("httpguest.wasm", func(out string) error { return wasmtest.BuildGo("testdata/httpguest", out) })
+	})
+	commandGuest = sync.OnceValues(func() (*program, error) {
+		return compileGuest("command.wasm", func(out string) error { return wasmtest.BuildGoCommand("testdata/command", out) })
+	})
 	rustGuest = sync.OnceValues(func() (*program, error) {
 		return compileGuest("rustguest.wasm", func(out string) error { return wasmtest.BuildRust("testdata/guest.rs", out) })
 	})

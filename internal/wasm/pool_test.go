@@ -99,7 +99,7 @@ func TestSpareInstancesAreClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var made []*instance
 		p := newPool(8, patience, func() *instance {
-			made = append(made, newInstance(nil, nil, nil))
+			made = append(made, newInstance(new(program), nil, nil))
 			return made[len(made)-1]
 		})
 		defer p.close()

@@ -18,3 +18,18 @@ func TestPrintableIsShortValidAndFreeOfControls(t *testing.T) {
 		}
 	})
 }
+
+func TestURLsInErrorsKeepOnlyTheirOrigin(t *testing.T) {
+	for text, want := range map[string]string{
+		`notify: Post "https://key:***@api.test:8443/hooks/T0?token=x": EOF`: `notify: Post "https://api.test:8443/…": EOF`,
+		`Get "http://api.test?to=a@b&q=\"x\"": EOF`:                          `Get "http://api.test/…": EOF`,
+		`Get "/next?token=x": stopped after 10 redirects`:                    `Get "/…": stopped after 10 redirects`,
+		`parse "https://api.test/%zz?token=x": invalid`:                      `parse "https://api.test/…": invalid`,
+		`Get "https://api.test/cut/sho`:                                      `Get "https://api.test/…`,
+		`cannot parse "12x" or Get "milk"`:                                   `cannot parse "12x" or Get "milk"`,
+	} {
+		if got := printable(text, maxReason); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}

@@ -11,7 +11,7 @@ import (
 )
 
 // BuildGo builds the main package in dir as a plugin, and writes it to the absolute path out.
-// Unless it uses sdk.HTTPClient, it is built without, which halves the time that it takes to load.
+// Unless it uses sdk.HTTPClient, it is built without, and so loads sooner.
 func BuildGo(dir, out string) error {
 	err := goBuild(dir, out, "-buildmode=c-shared", "-tags=kz_nohttp")
 	if err != nil && strings.Contains(err.Error(), "HTTPClient") {

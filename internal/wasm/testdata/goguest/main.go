@@ -99,6 +99,44 @@ func handle(m *sdk.Message) error {
 	case "grow":
 		hoard = append(hoard, make([]byte, 80<<20))
 	default:
+		return useDatabase(m)
+	}
+	return nil
+}
+
+func useDatabase(m *sdk.Message) error {
+	switch m.Type {
+	case "effects":
+		m.Exec("first", m.Body, "", nil, int64(-1<<63))
+		m.Exec("second")
+		m.Emit("evt.raw", 2, m.Body)
+		clear(m.Body)
+		return m.Emit("evt.json", 1, order{Amount: 1<<53 + 1})
+	case "effects-then-fail":
+		m.Exec("first")
+		return errors.New("changed its mind")
+	case "unformattable":
+		m.Exec("first")
+		m.Exec("second", 1, make(chan int))
+	case "endless-effects":
+		for m.Exec("first") == nil {
+		}
+	case "query", "query-ignored", "query-permanent", "query-forever":
+		var text string
+		var absent *int
+		err := m.Query("lookup", m.Body).Scan(&text, &absent)
+		for err != nil && m.Type == "query-forever" {
+			time.Sleep(time.Hour)
+		}
+		switch {
+		case err == nil:
+			return m.Exec("found", text, absent)
+		case m.Type == "query":
+			return fmt.Errorf("look up: %v", err)
+		case m.Type == "query-permanent":
+			return sdk.Permanent(err)
+		}
+	default:
 		misbehave(m)
 	}
 	return nil
