@@ -14,7 +14,7 @@ import (
 )
 
 func printSetting(out io.Writer, s *servers, o options) {
-	fmt.Fprintf(out, "%d messages (of %d bytes, but for credits); RabbitMQ %s, PostgreSQL %s; %s, %s/%s, %d cores\n",
+	fmt.Fprintf(out, "%d messages, events of %d bytes; RabbitMQ %s, PostgreSQL %s; %s, %s/%s, %d cores\n",
 		o.count, len(peer.Body(uuid.Nil.String(), 0)),
 		s.broker.Properties["version"], s.database.PgConn().ParameterStatus("server_version"),
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
