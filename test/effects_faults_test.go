@@ -95,17 +95,23 @@ func TestTypedValuesTravelExactlyThroughPgBouncer(t *testing.T) {
 	testTypedValues(t, throughPgBouncer(t))
 }
 
-// No order of a batch's members puts these locks in order.
+// This makes batches last long enough to overlap.
+const slowUpdates = `
+	CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.001); RETURN NULL; END';
+	CREATE TRIGGER dawdle AFTER UPDATE ON wallets FOR EACH ROW EXECUTE FUNCTION dawdle()`
+
+// A batch is sorted by its payers, who are all different, so it locks the few payees in no order.
 func TestBatchesThatLockInOppositeOrdersSpendNoAttempt(t *testing.T) {
 	t.Parallel()
 	w := newTellerWorld(t, setup{}, "")
+	w.exec(slowUpdates)
 	first, second := w.start(), w.start()
-	ids, balances := numbered("transfer", 3000), map[string]int64{}
+	ids, balances := numbered("transfer", 1000), map[string]int64{}
+	w.exec(`INSERT INTO wallets SELECT unnest($1::text[]), 0`, ids)
 	var transfers []amqp.Publishing
 	for _, id := range ids {
-		from, to := creditOf("from-"+id), creditOf(id+"-to")
-		transfers = append(transfers, transfer(id, from.Wallet, to.Wallet, to.Amount))
-		balances[from.Wallet] -= to.Amount
+		to := creditOf(id)
+		transfers = append(transfers, transfer(id, id, to.Wallet, to.Amount))
 		balances[to.Wallet] += to.Amount
 	}
 	w.publishRaw("evt.job", transfers...)
@@ -114,4 +120,7 @@ func TestBatchesThatLockInOppositeOrdersSpendNoAttempt(t *testing.T) {
 	first.wantNoFailedCall()
 	second.wantNoFailedCall()
 	w.wantBalances(balances)
+	if sum := w.count(`SELECT sum(balance) FROM wallets`); sum != 0 {
+		t.Errorf("the balances add up to %d", sum)
+	}
 }
