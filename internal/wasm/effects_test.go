@@ -61,7 +61,7 @@ func TestHostChecksEffectsThatNoSDKDid(t *testing.T) {
 		code   string
 	}{
 		"at most 1000 statements": {"exec", 2, forever(zero + "\x41\x04" + callImport)},
-		"16 MiB together":         {"emit", 5, forever(zero + "\x41\x01\x41\x01" + zero + "\x41\x80\x80\x04" + callImport)},
+		"20 MiB together":         {"emit", 5, forever(zero + "\x41\x01\x41\x01" + zero + "\x41\x80\x80\x04" + callImport)},
 		"at most 1000 arguments":  {"exec", 2, zero + "\x41\x80\x80\x04" + callImport},
 		"past the end":            {"exec", 2, zero + "\x41\x06" + callImport},
 		"version must be from 1":  {"emit", 5, zero + "\x41\x01" + zero + zero + zero + callImport},

@@ -1,6 +1,6 @@
 //! An audit trail: each message becomes one row of `audit_trail`, unless its type is
 //! listed under `skip`. Two kinds are dead-lettered instead: a message with no id, and one
-//! whose row would pass the 16 MiB that kzhost allows for the effects of one message.
+//! whose row would pass the 20 MiB that kzhost allows for the effects of one message.
 //!
 //! In this folder, with the target installed (`rustup target add wasm32-unknown-unknown`)
 //! and `AMQP_URL` and `DATABASE_URL` set:

@@ -44,7 +44,7 @@ func Settle(status Status, worst Result) Status {
 // Limits on one call.
 const (
 	MaxEffects      = 1000     // statements and events together
-	MaxEffectBytes  = 16 << 20 // of all of them, and again of one query
+	MaxEffectBytes  = 20 << 20 // of all of them, and again of one query: room to store the largest body
 	MaxArguments    = 1000     // of one statement
 	MaxHTTPBody     = 16 << 20 // of a request, and again of a response
 	MaxHTTPHead     = 64 << 10 // of a request's URL and headers, and again of a response's headers

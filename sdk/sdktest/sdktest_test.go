@@ -50,7 +50,7 @@ func TestIgnoredFaultFailsTheMessageAndDropsItsEffects(t *testing.T) {
 		"version must be from 1":   func(m *sdk.Message) error { return m.Emit("evt.a", 0, nil) },
 		"type must have 1 to 255":  func(m *sdk.Message) error { return m.Emit("", 1, nil) },
 		"unsupported type":         func(m *sdk.Message) error { return m.Emit("evt.a", 1, func() {}) },
-		"16 MiB together":          func(m *sdk.Message) error { return m.Exec("s", make([]byte, 16<<20)) },
+		"20 MiB together":          func(m *sdk.Message) error { return m.Exec("s", make([]byte, 20<<20)) },
 	} {
 		got := run(t, sdktest.Call{}, func(m *sdk.Message) error {
 			_, _ = m.Exec("fine"), fault(m)
