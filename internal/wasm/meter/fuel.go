@@ -72,9 +72,13 @@ func (m *module) meteredCode() ([]byte, error) {
 // appendMetered copies one function's instructions, with the charges among them.
 func (m *module) appendMetered(out []byte, r *reader, burnPass, burnLength []byte) []byte {
 	entryPaid := false
+	var flow jumps
 	for r.more() {
 		start := r.pos
 		op, index := m.instruction(r)
+		if !r.ok() {
+			break
+		}
 
 		// Most functions from Go's compiler lead straight into a loop, whose charge then serves for both.
 		if !entryPaid && op != opBlock && !op.in(opLocalGet, opGlobalSet) {
@@ -92,7 +96,7 @@ func (m *module) appendMetered(out []byte, r *reader, burnPass, burnLength []byt
 				r.fail(errMalformed, "function %d is not declared", index)
 			}
 		}
-		out = append(out, r.data[start:r.pos]...)
+		out = flow.rewrite(out, operation{op, index}, r.data[start:r.pos])
 		if op == opLoop {
 			out = append(out, burnPass...)
 		}

@@ -3,7 +3,7 @@ package meter
 import "encoding/binary"
 
 // instruction reads one instruction, and returns its opcode and, for one that
-// takes a single index, that index.
+// takes a single index or i32, that number.
 //
 // The meter and the runtime must agree on where each instruction ends, or a loop
 // could hide in an operand. So what they might read differently is refused.
@@ -36,7 +36,7 @@ func (m *module) instruction(r *reader) (op opcode, index uint32) {
 		r.memoryIndex()
 		r.memoryIndex()
 	case opI32Const:
-		r.number(binary.MaxVarintLen32)
+		index = r.i32()
 	case opI64Const:
 		r.number(binary.MaxVarintLen64)
 	case opF32Const:

@@ -78,6 +78,14 @@ func (r *reader) u32() uint32 {
 	return uint32(n)
 }
 
+// i32 returns the bits of a signed number.
+func (r *reader) i32() uint32 {
+	digits := r.number(binary.MaxVarintLen32)
+	n, _ := binary.Uvarint(digits)
+	unused := 64 - 7*max(len(digits), 1)
+	return uint32(int64(n<<unused) >> unused)
+}
+
 // part reads a size, and returns a reader of that many following bytes.
 func (r *reader) part() reader {
 	content := r.bytes(r.u32())
