@@ -91,9 +91,13 @@ func (p *postgres) commit(ctx context.Context, members []lease) (blamed map[stri
 	won := map[string]bool{}
 	if err := tx.Send(ctx, func(b *pgx.Batch) {
 		if len(members) > 1 {
-			b.Queue(turn, pg.Quote(ClaimsTable(p.queue).Name))
+			b.Queue(turn, p.claims)
 		}
-		b.Queue(p.sql.record+" RETURNING message_id", p.queue.Consumer, keys).Query(eachKey(func(key string) { won[key] = true }))
+		b.Queue(p.sql.record+" RETURNING message_id", p.queue.Consumer, keys).Query(func(rows pgx.Rows) error {
+			var key string
+			_, err := pgx.ForEachRow(rows, []any{&key}, func() error { won[key] = true; return nil })
+			return err
+		})
 		pg.QueueUserSettings(b)
 		b.Queue(lockWait)
 	}); err != nil {
@@ -112,7 +116,7 @@ func (p *postgres) commit(ctx context.Context, members []lease) (blamed map[stri
 	if err == nil && len(blamed) == 0 {
 		err = tx.Commit(ctx, func(b *pgx.Batch) {
 			pg.QueueSettings(b)
-			b.Queue(p.sql.release, p.queue.Consumer, keys, tokens)
+			p.queueRelease(b, keys, tokens)
 		})
 	}
 	if err != nil && (tooSlow || !pg.IsOutage(err)) { // a deferred constraint names no statement

@@ -18,48 +18,60 @@ import (
 	"github.com/kzhost/kzhost/internal/pg"
 )
 
-// In every statement $1 is the consumer and $2 the message ids. A token is used
-// for one batch of claims only, so matching any of ours is matching the right one.
+// One row of kzhost_claims holds a whole batch of claims, as hashes of their ids:
+// a row for each would cost as much again as the done records. Two ids with one
+// hash would only make each other wait.
+//
+// In every statement $1 is the consumer and $2 the message ids. The range on
+// expires_at keeps a scan short even while vacuum is held up.
 const (
+	// A consumer's batches of claims take turns. This must be a statement of its
+	// own: only a later snapshot sees the claims that it waited for.
+	turnSQL = `SELECT pg_advisory_xact_lock(hashtextextended($1, $2::text::regclass::oid::bigint))`
+
+	// A completion ends its claim as it commits, so one snapshot shows either or both.
 	claimSQL = `
-INSERT INTO {claims} AS held (message_id, consumer, token, expires_at)
-SELECT id, $1, $3, clock_timestamp() + $4 FROM unnest($2::text[]) AS id
-ON CONFLICT (message_id, consumer) DO UPDATE SET token = excluded.token, expires_at = excluded.expires_at
-	WHERE $5 AND held.expires_at < clock_timestamp()
-RETURNING message_id`
-
-	// This must be a statement of its own, after the claim: only a later snapshot
-	// sees the completion that the claim may have waited for.
-	doneSQL = `
-WITH done AS (
-	SELECT id FROM unnest($2::text[]) AS id
-	WHERE (SELECT true FROM {processed} WHERE consumer = $1::text AND message_id = id)
-), dropped AS (
-	DELETE FROM {claims} WHERE message_id = ANY (ARRAY(SELECT id FROM done)) AND consumer = $1 AND token = $3
+WITH asked AS MATERIALIZED (
+	SELECT n, hashtextextended(id, 0) AS hash,
+		coalesce((SELECT true FROM {processed} WHERE consumer = $1::text AND message_id = id), false) AS done,
+		hashtextextended(id, 0) IN (
+			SELECT unnest(hashes) FROM {claims}
+			WHERE consumer = $1 AND expires_at > CASE WHEN $5 THEN now() ELSE '-infinity' END) AS busy
+	FROM unnest($2::text[]) WITH ORDINALITY AS ids (id, n)
+), granted AS (
+	INSERT INTO {claims} (consumer, expires_at, token, hashes)
+	SELECT $1, clock_timestamp() + $4, $3, array_agg(hash) FROM asked WHERE NOT done AND NOT busy HAVING count(*) > 0
 )
-SELECT id FROM done`
+SELECT n, done FROM asked WHERE done OR busy`
 
-	// A row that is locked is being completed, or will be renewed next time.
+	// A row that is locked is being completed, and will be renewed next time.
 	renewSQL = `
-UPDATE {claims} SET expires_at = clock_timestamp() + $4
-WHERE consumer = $1 AND message_id = ANY (ARRAY(
-	SELECT message_id FROM {claims} WHERE message_id = ANY ($2) AND consumer = $1 AND token = ANY ($3)
-	FOR UPDATE SKIP LOCKED))
-RETURNING message_id`
+UPDATE {claims} SET expires_at = clock_timestamp() + $3
+WHERE consumer = $1 AND expires_at > now() AND token = ANY (ARRAY(
+	SELECT token FROM {claims} WHERE consumer = $1 AND expires_at > now() AND token = ANY ($2) FOR UPDATE SKIP LOCKED))
+RETURNING token`
 
 	recordSQL = `
 INSERT INTO {processed} (consumer, message_id, processed_at)
 SELECT $1::text, id, now() FROM unnest($2::text[]) AS id
 ON CONFLICT (consumer, message_id) DO NOTHING`
 
-	releaseSQL = `DELETE FROM {claims} WHERE message_id = ANY ($2) AND consumer = $1 AND token = ANY ($3)`
+	// A token is used for one batch only, so matching any of ours is matching the right one.
+	releaseSQL = `
+UPDATE {claims} SET hashes = ARRAY(SELECT unnest(hashes) EXCEPT SELECT hashtextextended(id, 0) FROM unnest($2::text[]) AS id)
+WHERE consumer = $1 AND expires_at > now() - interval '10 seconds' AND token = ANY ($3)`
+
+	sweepSQL = `
+DELETE FROM {claims}
+WHERE consumer = $1 AND expires_at > now() - interval '10 seconds' AND token = ANY ($2) AND hashes = '{}'`
 )
 
 type postgres struct {
 	pool, effectsPool *pg.Pool
 	queue             config.Queue
+	claims            string // the table, quoted
 	keyWidth          int
-	sql               struct{ claim, done, renew, record, release string }
+	sql               struct{ claim, renew, record, release, sweep string }
 
 	contendedAt atomic.Int64 // in Unix nanoseconds
 }
@@ -75,10 +87,10 @@ func Postgres(ctx context.Context, pool, effectsPool *pg.Pool, q config.Queue) (
 	if _, err := claims.Require(ctx, pool); err != nil || processedErr != nil {
 		return nil, errors.Join(processedErr, err)
 	}
-	p := &postgres{pool: pool, effectsPool: effectsPool, queue: q, keyWidth: cmp.Or(shape.Columns["message_id"].Width, 255)}
+	p := &postgres{claims: pg.Quote(claims.Name), pool: pool, effectsPool: effectsPool, queue: q, keyWidth: cmp.Or(shape.Columns["message_id"].Width, 255)}
 	names := strings.NewReplacer("{processed}", pg.Quote(processed.Name), "{claims}", pg.Quote(claims.Name))
-	p.sql.claim, p.sql.done, p.sql.renew = names.Replace(claimSQL), names.Replace(doneSQL), names.Replace(renewSQL)
-	p.sql.record, p.sql.release = names.Replace(recordSQL), names.Replace(releaseSQL)
+	p.sql.claim, p.sql.renew, p.sql.record = names.Replace(claimSQL), names.Replace(renewSQL), names.Replace(recordSQL)
+	p.sql.release, p.sql.sweep = names.Replace(releaseSQL), names.Replace(sweepSQL)
 	return p, nil
 }
 
@@ -93,29 +105,43 @@ func (p *postgres) key(id string) string {
 
 func (p *postgres) claim(ctx context.Context, leases []lease, d time.Duration, takeOver bool) ([]error, error) {
 	keys, tokens := columnsOf(leases)
-	answers := slices.Repeat([]error{ErrBusy}, len(keys))
-	answer := func(with error) func(pgx.Rows) error {
-		return eachKey(func(key string) {
-			if i, ok := slices.BinarySearch(keys, key); ok {
-				answers[i] = with
-			}
-		})
-	}
+	answers := make([]error, len(keys))
 	return answers, p.pool.Transact(ctx, func(b *pgx.Batch) {
-		b.Queue(p.sql.claim, p.queue.Consumer, keys, tokens[0], d, takeOver).Query(answer(nil))
-		b.Queue(p.sql.done, p.queue.Consumer, keys, tokens[0]).Query(answer(ErrDone))
+		b.Queue(turnSQL, p.queue.Consumer, p.claims)
+		b.Queue(p.sql.claim, p.queue.Consumer, keys, tokens[0], d, takeOver).Query(func(refused pgx.Rows) error {
+			var n int
+			var done bool
+			_, err := pgx.ForEachRow(refused, []any{&n, &done}, func() error {
+				answers[n-1] = ErrBusy
+				if done {
+					answers[n-1] = ErrDone
+				}
+				return nil
+			})
+			return err
+		})
 	})
 }
 
 func (p *postgres) renew(ctx context.Context, leases []lease, d time.Duration) ([]string, error) {
 	keys, tokens := columnsOf(leases)
-	var renewed []string
+	var extended []int64
 	err := p.pool.Transact(ctx, func(b *pgx.Batch) {
-		b.Queue(p.sql.renew, p.queue.Consumer, keys, tokens, d).Query(eachKey(func(key string) { renewed = append(renewed, key) }))
+		b.Queue(p.sql.renew, p.queue.Consumer, tokens, d).Query(func(rows pgx.Rows) (err error) {
+			extended, err = pgx.CollectRows(rows, pgx.RowTo[int64])
+			return err
+		})
 		if len(keys) == 0 { // an idle host is asking whether the store works
 			b.Queue(p.sql.record, p.queue.Consumer, keys)
 		}
 	})
+	slices.Sort(extended)
+	var renewed []string
+	for _, l := range leases {
+		if _, ok := slices.BinarySearch(extended, l.token); ok {
+			renewed = append(renewed, l.key)
+		}
+	}
 	return renewed, err
 }
 
@@ -126,15 +152,20 @@ func (p *postgres) complete(ctx context.Context, leases []lease) ([]error, error
 	keys, tokens := columnsOf(leases)
 	return make([]error, len(leases)), p.pool.Transact(ctx, func(b *pgx.Batch) {
 		b.Queue(p.sql.record, p.queue.Consumer, keys)
-		b.Queue(p.sql.release, p.queue.Consumer, keys, tokens)
+		p.queueRelease(b, keys, tokens)
 	})
 }
 
 func (p *postgres) release(ctx context.Context, leases []lease) error {
 	keys, tokens := columnsOf(leases)
 	return p.pool.Transact(ctx, func(b *pgx.Batch) {
-		b.Queue(p.sql.release, p.queue.Consumer, keys, tokens)
+		p.queueRelease(b, keys, tokens)
 	})
+}
+
+func (p *postgres) queueRelease(b *pgx.Batch, keys []string, tokens []int64) {
+	b.Queue(p.sql.release, p.queue.Consumer, keys, tokens)
+	b.Queue(p.sql.sweep, p.queue.Consumer, tokens)
 }
 
 func (p *postgres) purge(ctx context.Context) (int64, error) {
@@ -156,13 +187,4 @@ func columnsOf(leases []lease) (keys []string, tokens []int64) {
 	}
 	slices.Sort(tokens)
 	return keys, slices.Compact(tokens)
-}
-
-func eachKey(visit func(string)) func(pgx.Rows) error {
-	return func(rows pgx.Rows) error {
-		for rows.Next() {
-			visit(string(rows.RawValues()[0]))
-		}
-		return rows.Err()
-	}
 }

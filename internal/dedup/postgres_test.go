@@ -18,33 +18,43 @@ func onPostgres(t *testing.T, pool *pg.Pool, alter string) *Store {
 	return frozenHost(t, backend, leaseDuration)
 }
 
-// The claim takes its snapshot before the completion commits, and then waits for it.
-func TestNoClaimIsGrantedAfterARivalsCompletion(t *testing.T) {
+// Each begins its claim while the other's is still uncommitted, or would if it could.
+func TestOfTwoClaimsAtOnceOnlyOneIsGranted(t *testing.T) {
 	t.Parallel()
 	pool := migrated(t)
-	s := onPostgres(t, pool, "INSERT INTO kzhost_claims VALUES ('m', 'c', 1, now() + '1h')")
-	rival, err := pool.Pool.Begin(t.Context())
-	must(t, err)
-	var pid int
-	must(t, rival.QueryRow(t.Context(), `
-		WITH done AS (INSERT INTO processed_messages VALUES ('c', 'm')), dropped AS (DELETE FROM kzhost_claims)
-		SELECT pg_backend_pid()`).Scan(&pid))
+	hosts := []*Store{onPostgres(t, pool, ""), onPostgres(t, pool, `
+		CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.5); RETURN NULL; END';
+		CREATE TRIGGER dawdle AFTER INSERT ON kzhost_claims FOR EACH ROW EXECUTE FUNCTION dawdle()`)}
+	answers := make(chan error)
+	for _, s := range hosts {
+		go func() {
+			_, err := s.Claim(t.Context(), "m")
+			answers <- err
+		}()
+	}
+	if a, b := <-answers, <-answers; a != nil && b != nil || !errors.Is(errors.Join(a, b), ErrBusy) {
+		t.Errorf("got %v and %v", a, b)
+	}
+}
 
-	answer := make(chan error)
-	go func() {
-		_, err := s.Claim(t.Context(), "m")
-		answer <- err
-	}()
-	for waiting := false; !waiting; {
-		must(t, pool.QueryRow(t.Context(), "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid)))", pid).Scan(&waiting))
-	}
-	must(t, rival.Commit(t.Context()))
-	if err := <-answer; !errors.Is(err, ErrDone) {
-		t.Errorf("got %v", err)
-	}
-	var claims int
-	if must(t, pool.QueryRow(t.Context(), "SELECT count(*) FROM kzhost_claims").Scan(&claims)); claims != 0 {
-		t.Errorf("%d claims are left", claims)
+func TestEndingOneClaimLeavesTheRestOfItsBatch(t *testing.T) {
+	t.Parallel()
+	pool := migrated(t)
+	rival := onPostgres(t, pool, "")
+	batch := []lease{{key: "a", token: 1}, {key: "b", token: 1}, {key: "c", token: 1}}
+	_, err := rival.backend.claim(t.Context(), batch, time.Hour, true)
+	must(t, err)
+	must(t, rival.backend.release(t.Context(), batch[:1]))
+	_, err = rival.backend.complete(t.Context(), batch[1:2])
+	must(t, err)
+	claim(t, rival, "a", nil).Release(t.Context())
+	claim(t, rival, "b", ErrDone)
+	claim(t, rival, "c", ErrBusy)
+
+	must(t, rival.backend.release(t.Context(), batch[2:]))
+	var rows int
+	if must(t, pool.QueryRow(t.Context(), "SELECT count(*) FROM kzhost_claims").Scan(&rows)); rows != 0 {
+		t.Errorf("%d rows of claims are left", rows)
 	}
 }
 

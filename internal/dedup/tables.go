@@ -30,13 +30,12 @@ func ClaimsTable(q config.Queue) pg.Table {
 	return pg.Table{
 		Name: config.TableName{Schema: q.Dedup.Table.Schema, Name: "kzhost_claims"},
 		Columns: []pg.Column{
-			// In the "C" collation the index has the order in which we sort a batch.
-			{Name: "message_id", Type: "text", Constraints: `COLLATE "C" NOT NULL`, Accepts: pg.Text()},
 			{Name: "consumer", Type: "text", Constraints: `COLLATE "C" NOT NULL`, Accepts: pg.Text()},
-			{Name: "token", Type: "bigint", Constraints: "NOT NULL", Accepts: []string{"int8"}},
 			{Name: "expires_at", Type: "timestamptz", Constraints: "NOT NULL", Accepts: []string{"timestamptz"}},
+			{Name: "token", Type: "bigint", Constraints: "NOT NULL", Accepts: []string{"int8"}},
+			{Name: "hashes", Type: "bigint[]", Constraints: "NOT NULL", Accepts: []string{"_int8"}},
 		},
-		PrimaryKey: []string{"message_id", "consumer"},
+		PrimaryKey: []string{"consumer", "expires_at", "token"},
 		NeedsKey:   true,
 		Filled:     true,
 	}

@@ -11,15 +11,16 @@ import (
 // roundTripTimeout ends the wait for a server that has gone silent.
 const roundTripTimeout = 30 * time.Second
 
-// The first three settings free our locks if this host freezes, whether or not it
-// is reading a result just then, and bound our wait for another's.
+// The first five settings free our locks if this host freezes or vanishes, even in
+// the middle of a request or a result, and bound our wait for another's.
 //
 // The others leave the planner only index scans. Our tables swing between empty
-// and huge faster than their statistics, and an index scan takes its locks in
-// key order, so two hosts cannot deadlock.
+// and huge faster than their statistics.
 const settingsSQL = `SELECT
 	set_config('idle_in_transaction_session_timeout', '10s', true),
 	set_config('tcp_user_timeout', '10000', true),
+	set_config('tcp_keepalives_idle', '5', true),
+	set_config('tcp_keepalives_interval', '1', true),
 	set_config('lock_timeout', '2s', true),
 	set_config('enable_seqscan', 'off', true),
 	set_config('enable_bitmapscan', 'off', true),
