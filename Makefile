@@ -35,14 +35,14 @@ demo: servers build
 	@exec env $(chosen) bin/kzhost dev --sql examples/signup/schema.sql -- bin/signup
 
 test: test-tools
-	$(chosen) $(with-servers) sh -c 'go test -race -timeout 20m ./... && go test -C bench -race ./...'
+	$(chosen) $(with-servers) sh -c 'go test -race -count=1 -timeout 20m ./... && go test -C bench -race -count=1 ./...'
 
 faults: test-tools
 	@$(install) pgbouncer
-	$(chosen) $(with-servers) go test -tags faults -timeout 60m ./test/... ./internal/testenv
+	$(chosen) $(with-servers) go test -tags faults -count=1 -timeout 60m ./test/... ./internal/testenv
 
 soak: test-tools
-	$(chosen) $(with-servers) go test -tags faults -timeout 60m -v -run TestSoak ./test/ -args -soak.events=200000 -soak.seed=$(SEED)
+	$(chosen) $(with-servers) go test -tags faults -count=1 -timeout 60m -v -run TestSoak ./test/ -args -soak.events=200000 -soak.seed=$(SEED)
 
 bench: servers build
 	bin/kzhost plugin build bench/decode -o bin/decode.wasm

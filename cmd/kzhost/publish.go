@@ -8,7 +8,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -73,7 +72,7 @@ func readEvents(template outbox.Event, args []string) ([]outbox.Event, error) {
 		events[i] = template
 		events[i].Body = body
 		if template.ID == "" {
-			events[i].ID = uuid.NewString()
+			events[i].ID = outbox.NewID()
 		}
 	}
 	return events, nil

@@ -7,6 +7,14 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"time"
+)
+
+// A busy group rests after a quick batch, for as long as that took, so that the
+// next is larger: with a fast disk, a server's time goes to statements, not rows.
+const (
+	busyAt     = 16                    // items in a batch
+	slowEnough = 16 * time.Millisecond // for a batch and its rest
 )
 
 // Group gathers the items of concurrent callers and flushes them, one batch at a time.
@@ -64,7 +72,11 @@ func (g *Group[T]) flushAll() {
 		if b == nil {
 			return
 		}
+		began := time.Now()
 		b.errs = g.flush(b.items)
 		close(b.done)
+		if took := time.Since(began); len(b.items) >= busyAt {
+			time.Sleep(min(took, slowEnough-took))
+		}
 	}
 }

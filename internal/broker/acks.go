@@ -11,7 +11,7 @@ import (
 
 const (
 	// gapPatience is how long acks wait behind a slower message, to go out as one.
-	gapPatience = 20 * time.Millisecond
+	gapPatience = 100 * time.Millisecond
 	// ackFlight is the time left between the last ack and the close. A quorum
 	// queue's channel may still be holding acks back, and drops them as it closes.
 	ackFlight = 200 * time.Millisecond

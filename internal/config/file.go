@@ -57,7 +57,7 @@ type dedupSection struct {
 type outboxSection struct {
 	Enabled       setting[boolean]  `key:"enabled" default:"true"`
 	PollInterval  setting[duration] `key:"poll-interval" default:"50ms" min:"1ms"`
-	BatchSize     setting[integer]  `key:"batch-size" default:"500" min:"1" max:"100000"`
+	BatchSize     setting[integer]  `key:"batch-size" default:"1000" min:"1" max:"100000"`
 	PurgeInterval setting[duration] `key:"purge-interval" default:"1h" min:"1ms"`
 	Retention     setting[duration] `key:"retention" default:"7d"`
 	MaxAttempts   setting[integer]  `key:"max-attempts" default:"20" min:"1" max:"1000000"`

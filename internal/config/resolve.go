@@ -10,7 +10,7 @@ import (
 
 // The defaults that follow from other settings.
 const (
-	prefetchFactor = 16             // times concurrency
+	prefetchFactor = 32             // times concurrency
 	maxPrefetch    = math.MaxUint16 // the width of AMQP's field
 
 	shutdownMargin    = 5 * time.Second  // beyond the longest call, to record and ack it

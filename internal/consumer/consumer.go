@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync"
 	"time"
 
@@ -121,6 +122,18 @@ func (c *Consumer) consume(ctx context.Context, closing *sync.WaitGroup) error {
 			})
 			return err
 		}
-		deliveries.Go(func() { c.walk(subscribed, c.receive(d)) })
+		deliveries.Go(func() {
+			growStack()
+			c.walk(subscribed, c.receive(d))
+		})
 	}
+}
+
+// growStack makes room for a whole walk while the stack is still empty. Left to
+// itself it would be copied twice, deep in a call, which costs far more.
+//
+//go:noinline
+func growStack() {
+	var room [5 << 10]byte
+	runtime.KeepAlive(&room)
 }

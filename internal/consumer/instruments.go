@@ -100,7 +100,7 @@ func (in *instruments) settled(r result) {
 }
 
 // process starts the span of one call, in the trace that the message carries.
-func (in *instruments) process(ctx context.Context, d *delivery) (context.Context, func(message.Outcome)) {
+func (in *instruments) process(ctx context.Context, d *delivery) (context.Context, func(o message.Outcome, counts bool)) {
 	began := time.Now()
 	ctx = propagation.TraceContext{}.Extract(ctx, broker.Carrier(d.Headers()))
 	ctx, span := in.tracer.Start(ctx, in.spanName, in.spanStart...)
@@ -113,7 +113,12 @@ func (in *instruments) process(ctx context.Context, d *delivery) (context.Contex
 			attribute.Int("kzhost.attempt", m.Attempt),
 		)
 	}
-	return ctx, func(o message.Outcome) {
+	return ctx, func(o message.Outcome, counts bool) {
+		if !counts {
+			span.SetStatus(codes.Error, "cancelled by kzhost")
+			span.End()
+			return
+		}
 		in.calls[o.Kind].Add(1)
 		in.duration.Record(ctx, time.Since(began).Seconds(), in.durationBy[o.Kind]...)
 		if o.Kind != message.Done {

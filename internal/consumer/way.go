@@ -108,7 +108,7 @@ func (c *Consumer) call(d *delivery, claim *dedup.Claim, permit throttle.Permit)
 	ctx, cancel := context.WithTimeout(claimed, c.Queue.Timeout)
 	defer cancel()
 	ctx, end := c.instruments.process(ctx, d)
-	defer func() { end(o) }()
+	defer func() { end(o, ok) }()
 
 	if o = c.Handler.Handle(ctx, &d.message); o.Kind != message.Done {
 		if claimed.Err() != nil {

@@ -10,8 +10,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/google/uuid"
-
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
@@ -68,7 +66,7 @@ func (c *Catalog) Prepare(ctx context.Context, cfg *config.Config, q config.Queu
 		table.Filled = true // only a plugin that does emit needs that
 		c.cannotEmit = table.Diff(shape)
 		c.writer = outbox.NewWriter(cfg, shape)
-		c.emit = prepare("wasm", pg.Statement{Label: "Emit", SQL: c.writer.InsertSQL()})
+		c.emit = prepare("wasm", pg.Statement{Label: "Emit", SQL: c.writer.InsertNewSQL()})
 	}
 	return errors.Join(errs...)
 }
@@ -108,7 +106,7 @@ func (c *Catalog) Calls(ctx context.Context, m *message.Message, effects message
 		if e.Type == "" || len(e.Type) > broker.MaxName {
 			return nil, fmt.Errorf("the type of an emitted event must have 1 to %d bytes", broker.MaxName)
 		}
-		event := outbox.Event{ID: uuid.NewString(), Type: e.Type, Version: e.Version, Body: e.Body}
+		event := outbox.Event{ID: outbox.NewID(), Type: e.Type, Version: e.Version, Body: e.Body}
 		calls = append(calls, pg.Call{Statement: c.emit, Args: c.writer.Args(event.CausedBy(ctx, m))})
 	}
 	return calls, nil

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime"
 	"slices"
 	"time"
 
@@ -53,6 +54,10 @@ type host struct {
 // Run runs a host until ctx ends, and then drains it. It waits for servers that
 // are away, but fails at once on what waiting cannot mend.
 func Run(ctx context.Context, cfg *config.Config, opts Options) error {
+	// Never touched, this takes no memory, but it keeps the collector from running
+	// every few hundred messages when the live heap is small.
+	defer runtime.KeepAlive(make([]byte, 12<<20))
+
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	h := &host{Options: opts, cfg: cfg, board: health.NewBoard(opts.Log)}
 	h.support, h.life = errgroup.WithContext(life)

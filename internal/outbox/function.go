@@ -40,7 +40,7 @@ SELECT prosrc FROM pg_proc
 WHERE proname = 'kzhost_publish' AND pronamespace = (SELECT oid FROM pg_namespace WHERE nspname = coalesce(nullif($1, ''), current_schema()))`
 
 func (w Writer) functionBody() string {
-	return fmt.Sprintf(functionBody, pg.Literal(w.cfg.Producer), w.insertSQL("type", "message_id", "payload", "headers", "coalesce(delay, '0')"))
+	return fmt.Sprintf(functionBody, pg.Literal(w.cfg.Producer), w.insertSQL("type", "message_id", "payload", "headers", "coalesce(delay, '0')")+w.onConflict)
 }
 
 // FunctionSQL returns the statement that creates kzhost_publish, in the table's schema.

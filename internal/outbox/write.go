@@ -5,12 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 	"go.opentelemetry.io/otel/propagation"
 
@@ -28,33 +28,40 @@ type Event struct {
 	Body    []byte
 	Delay   time.Duration
 
-	inherited broker.Table
+	correlationID string
+	trace         propagation.MapCarrier
 }
 
 // CausedBy returns the event with the correlation id of a message, in the trace of ctx.
 func (e Event) CausedBy(ctx context.Context, m *message.Message) Event {
 	// What a message carries may be any bytes, and jsonb takes no NUL.
-	correlationID := strings.ReplaceAll(cmp.Or(m.CorrelationID(), m.ID), "\x00", "\uFFFD")
-	e.inherited = broker.Table{message.HeaderCorrelationID: correlationID}
-	propagation.TraceContext{}.Inject(ctx, broker.Carrier(e.inherited))
+	e.correlationID = strings.ReplaceAll(cmp.Or(m.CorrelationID(), m.ID), "\x00", "\uFFFD")
+	e.trace = propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, e.trace)
 	return e
 }
 
-func (e Event) headers(producer string, now time.Time) broker.Table {
-	headers := broker.Table{}
-	for _, h := range message.Envelope(producer, e.Type, e.ID, now) {
-		headers[h.Name] = h.Value
+func (e Event) headers(producer string, now time.Time) []message.Header {
+	envelope := message.Envelope(producer, e.Type, cmp.Or(e.correlationID, e.ID), now)
+	headers := envelope[:]
+	for i, h := range headers {
+		if h.Name == message.HeaderVersion && e.Version != 0 {
+			headers[i].Value = strconv.Itoa(e.Version)
+		}
 	}
-	if e.Version != 0 {
-		headers[message.HeaderVersion] = strconv.Itoa(e.Version)
+	for name, value := range e.trace {
+		headers = append(headers, message.Header{Name: name, Value: value})
 	}
-	maps.Copy(headers, e.inherited)
 	return headers
 }
 
 // Publishing returns the message that the relay would make of the event.
 func (e Event) Publishing(cfg *config.Config, now time.Time) *broker.Publishing {
-	return newPublishing(cfg.Exchanges.Events, e.Type, e.ID, e.headers(cfg.Producer, now), e.Body, now)
+	headers := broker.Table{}
+	for _, h := range e.headers(cfg.Producer, now) {
+		headers[h.Name] = h.Value
+	}
+	return newPublishing(cfg.Exchanges.Events, e.Type, e.ID, headers, e.Body, now)
 }
 
 // Writer adds rows to the first outbox table of a file.
@@ -62,7 +69,7 @@ type Writer struct {
 	cfg        *config.Config
 	table      config.TableName
 	shape      *pg.Shape
-	onConflict string
+	onConflict string // ignores a repeated message id, but no other conflict
 }
 
 // NewWriter returns a writer for a table of that shape, or of kzhost's own if it is nil.
@@ -80,7 +87,7 @@ func NewWriter(cfg *config.Config, shape *pg.Shape) Writer {
 }
 
 // insertSQL returns the INSERT of the given SQL expressions, each cast to its
-// column's type. A repeated message id is ignored, but no other conflict is.
+// column's type.
 func (w Writer) insertSQL(routingKey, messageID, payload, headers, delay string) string {
 	as := func(column, value string) string {
 		if kind := w.shape.Columns[column].BaseType; kind != "bytea" {
@@ -94,23 +101,34 @@ func (w Writer) insertSQL(routingKey, messageID, payload, headers, delay string)
 	if !w.shape.Columns["id"].Defaults {
 		columns, values = "id, "+columns, slices.Insert(values, 0, "gen_random_uuid()")
 	}
-	return fmt.Sprintf("INSERT INTO %s (%s)\n    VALUES (%s)%s", pg.Quote(w.table), columns, strings.Join(values, ", "), w.onConflict)
+	return fmt.Sprintf("INSERT INTO %s (%s)\n    VALUES (%s)", pg.Quote(w.table), columns, strings.Join(values, ", "))
 }
 
-// InsertSQL returns the statement that writes one event, given its Args.
-func (w Writer) InsertSQL() string {
+// NewID returns a message id. Ids that grow with time keep every index on them compact.
+func NewID() string {
+	return uuid.Must(uuid.NewV7()).String()
+}
+
+// InsertNewSQL returns the statement that writes one event with a NewID, given its Args.
+func (w Writer) InsertNewSQL() string {
 	return w.insertSQL("$1", "$2::text", "$3::text", "$4::text", "$5::interval")
 }
 
-// Args returns the arguments of InsertSQL.
+// Args returns the arguments of InsertNewSQL.
 func (w Writer) Args(e Event) [][]byte {
-	headers, _ := json.Marshal(e.headers(w.cfg.Producer, time.Now())) // strings always marshal
+	headers := append(make([]byte, 0, 256), '{')
+	for _, h := range e.headers(w.cfg.Producer, time.Now()) {
+		value, _ := json.Marshal(h.Value) // a string always marshals
+		headers = append(append(headers, `"`+h.Name+`":`...), value...)
+		headers = append(headers, ',')
+	}
+	headers[len(headers)-1] = '}'
 	return [][]byte{[]byte(e.Type), []byte(e.ID), e.Body, headers, fmt.Appendf(nil, "%d microseconds", e.Delay.Microseconds())}
 }
 
 // Write adds the events in one transaction.
 func (w Writer) Write(ctx context.Context, pool *pg.Pool, events []Event) error {
-	insert, err := pool.Prepare(ctx, pg.Statement{Label: "write to table " + w.table.String(), SQL: w.InsertSQL()})
+	insert, err := pool.Prepare(ctx, pg.Statement{Label: "write to table " + w.table.String(), SQL: w.InsertNewSQL() + w.onConflict})
 	if err != nil {
 		return err
 	}
