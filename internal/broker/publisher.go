@@ -31,17 +31,17 @@ func NewPublisher(dialer *Dialer, prepare func(context.Context) error, part *hea
 
 // Run connects, and connects again, until ctx ends.
 func (p *Publisher) Run(ctx context.Context) error {
-	for failures := 1; ; failures++ {
+	for failures := 1; ctx.Err() == nil; failures++ {
 		wasOnline, err := p.serve(ctx)
-		if ctx.Err() != nil {
-			return nil
+		if ctx.Err() == nil {
+			p.set(nil, err)
 		}
-		p.set(nil, err)
 		if wasOnline {
 			failures = 1
 		}
 		timing.Sleep(ctx, timing.Reconnect(failures))
 	}
+	return nil
 }
 
 func (p *Publisher) serve(ctx context.Context) (wasOnline bool, err error) {

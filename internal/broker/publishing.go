@@ -74,7 +74,8 @@ func entrySize(name string, value any, depth int) int {
 }
 
 func valueSize(value any, depth int) int {
-	size, entries := 5, 0 // a type and a length
+	size := 5 // a type and a length
+	var entries int
 	switch v := value.(type) {
 	case string:
 		return size + len(v)

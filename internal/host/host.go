@@ -83,7 +83,7 @@ func (h *host) run(ctx context.Context) error {
 
 	workers, err := h.start(ctx)
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // being stopped while starting is no failure
+		return nil // being stopped while starting is no failure
 	}
 	if err != nil {
 		return err

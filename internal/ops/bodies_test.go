@@ -25,7 +25,7 @@ func TestBodiesAreReadAsPeopleSaveThem(t *testing.T) {
 
 func TestABadBodyIsRefusedByItsLine(t *testing.T) {
 	for input, want := range map[string]string{
-		" \n":                "there is no body",
+		"\r\n":               "there is no body",
 		"{}\n\n{secret}\n{}": "line 3: the body that starts here is not JSON",
 		"{\n}\n{\"secret\":": "line 3: the body that starts here is not JSON",
 		"{}\n\"secret\xe9\"": "line 2: the body is not UTF-8",
