@@ -17,6 +17,8 @@ GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-l
 
 install := KZDEV_FROM=$(FROM) scripts/install.sh
 with-servers := RUSTC="$${RUSTC:-$$(scripts/install.sh --where rust)}" go run ./internal/testenv/withservers
+# Instrumented, wazero takes ten times as long to compile a plugin.
+race := -race -count=1 -gcflags=github.com/tetratelabs/wazero/internal/...=-race=false
 
 ifdef FROM
 where = $$(dirname "$$($(install) --where $(1))")
@@ -35,7 +37,7 @@ demo: servers build
 	@exec env $(chosen) bin/kzhost dev --sql examples/signup/schema.sql -- bin/signup
 
 test: test-tools
-	$(chosen) $(with-servers) sh -c 'go test -race -count=1 -timeout 20m ./... && go test -C bench -race -count=1 ./...'
+	$(chosen) $(with-servers) sh -c 'go test $(race) -timeout 20m ./... && go test -C bench $(race) ./...'
 
 faults: test-tools
 	@$(install) pgbouncer

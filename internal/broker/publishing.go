@@ -51,7 +51,7 @@ func (p *Publishing) check(negotiatedFrame int) error {
 		}
 	}
 	if p.HeaderRoom() < frameSize-negotiatedFrame {
-		return fmt.Errorf("its headers do not fit one frame, or have a name over %d bytes, over %d entries in one place or over %d levels",
+		return fmt.Errorf("its headers do not fit one frame, or have a name longer than %d bytes, over %d entries in one place or over %d levels",
 			MaxName, maxElements, maxDepth)
 	}
 	return nil

@@ -77,7 +77,7 @@ func TestEveryDefaultIsFilledIn(t *testing.T) {
 		Database:  Database{URL: "postgres://db/app", MaxConnections: 10},
 		Exchanges: Exchanges{Events: "krizaka.events", DeadLetter: "krizaka.dlx"},
 		Outbox: Outbox{
-			Enabled: true, PollInterval: 50 * time.Millisecond, BatchSize: 500, PurgeInterval: time.Hour,
+			Enabled: true, PollInterval: 50 * time.Millisecond, BatchSize: 1000, PurgeInterval: time.Hour,
 			Retention: 7 * day, MaxAttempts: 20, Tables: []OutboxTable{{Name: TableName{Name: "outbox"}}},
 		},
 		Queues: []Queue{{
