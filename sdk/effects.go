@@ -32,7 +32,10 @@ func (*Message) Exec(name string, args ...any) error {
 // least 1. The payload is marshalled as JSON, unless it is a []byte or a
 // [json.RawMessage]. As with Exec, an error fails the message even if it is ignored.
 func (*Message) Emit(eventType string, version int, payload any) error {
-	body, err := encodeEvent(eventType, version, payload)
+	body, err := encodePayload(payload)
+	if err == nil {
+		err = abi.CheckEvent(eventType, version, len(body))
+	}
 	if err == nil {
 		err = effects.spend(len(eventType) + len(body))
 	}
@@ -58,10 +61,7 @@ func encodeStatement(name string, args []any) ([]byte, error) {
 	return abi.Statement{Name: name, Args: values}.Encode(), err
 }
 
-func encodeEvent(eventType string, version int, payload any) ([]byte, error) {
-	if err := abi.CheckEvent(eventType, version); err != nil {
-		return nil, err
-	}
+func encodePayload(payload any) ([]byte, error) {
 	switch payload := payload.(type) {
 	case []byte:
 		return payload, nil

@@ -51,6 +51,7 @@ type Consumer struct {
 	Options
 	throttle    *throttle.Throttle
 	instruments *instruments
+	uncommitted *semaphore.Weighted // bytes of effects whose calls have ended
 	waitingRoom *semaphore.Weighted // half of the prefetch, for messages that wait unacked
 
 	// work is for what has begun. Run sets it, and it outlasts Run's context by the drain.
@@ -67,6 +68,7 @@ func New(opts Options) (*Consumer, error) {
 	c := &Consumer{
 		Options:     opts,
 		throttle:    throttle.New(opts.Queue, opts.Log),
+		uncommitted: semaphore.NewWeighted(broker.MaxHeldBytes),
 		waitingRoom: semaphore.NewWeighted(int64(opts.Queue.Prefetch / 2)),
 		waitQueues:  map[string]bool{},
 	}

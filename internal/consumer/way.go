@@ -122,7 +122,14 @@ func (c *Consumer) call(d *delivery, claim *dedup.Claim, permit throttle.Permit)
 		return o, c.throttle.Report(&permit, o), true
 	}
 
-	// The target is free for the next call while this one's batch commits.
+	// The target is free for the next call while this one's batch commits, as long
+	// as there is room for what that batch holds.
+	if size := o.Effects.Size(); size > 0 {
+		if c.uncommitted.Acquire(c.work, size) != nil {
+			return o, e, false
+		}
+		defer c.uncommitted.Release(size)
+	}
 	c.throttle.Yield(&permit)
 	err = claim.Complete(c.work, effects)
 	if _, failed := errors.AsType[*dedup.EffectError](err); failed {

@@ -32,10 +32,10 @@ func (e *aloneError) Unwrap() error { return e.error }
 // would look for a deadlock, and so never make a victim of the application.
 //
 // A host whose batch has had to do that is contended for a while. It then takes
-// this lock alone, so that no other batch can be in its way, and waits even less.
+// this lock alone, so that no other batch of its consumer can be in its way, and waits even less.
 const (
-	shareTurnSQL = `SELECT pg_advisory_xact_lock_shared($1::text::regclass::oid::bigint)`
-	ownTurnSQL   = `SELECT pg_advisory_xact_lock($1::text::regclass::oid::bigint)`
+	shareTurnSQL = `SELECT pg_advisory_xact_lock_shared(hashtext($1), hashtext($2::text::regclass::oid::text))`
+	ownTurnSQL   = `SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2::text::regclass::oid::text))`
 	contendedFor = 10 * time.Second
 
 	lockWaitSQL      = `SET LOCAL lock_timeout = '250ms'`
@@ -45,32 +45,56 @@ const (
 // completeWithEffects commits all the members that it can, together, and says why not for the rest.
 func (p *postgres) completeWithEffects(ctx context.Context, leases []lease) ([]error, error) {
 	failures := map[string]error{}
-	for members := leases; len(members) > 0; {
+	var outage error
+	var commitSome func(members []lease, round int)
+	commitSome = func(members []lease, round int) {
 		blamed, err := p.commit(ctx, members)
 		if err != nil {
-			return nil, err
-		}
-		if len(blamed) == 0 {
-			break
+			outage = err
+			for _, m := range members {
+				failures[m.key] = err
+			}
+			return
 		}
 		for key, cause := range blamed {
-			if pg.IsContention(cause) {
-				p.contendedAt.Store(time.Now().UnixNano())
-			}
-			if len(leases) == 1 && !pg.IsOutage(cause) {
-				failures[key] = &EffectError{cause}
-			} else {
-				failures[key] = &aloneError{cause}
-			}
+			failures[key] = p.verdict(cause, len(leases) == 1)
 		}
-		members = slices.DeleteFunc(slices.Clone(members), func(l lease) bool { return blamed[l.key] != nil })
+		if len(blamed) == 0 {
+			return
+		}
+		// Each round finds as few as one, so a batch with many is split.
+		rest := slices.DeleteFunc(slices.Clone(members), func(l lease) bool { return blamed[l.key] != nil })
+		size := len(rest)
+		if round > 0 {
+			size = (size + 1) / 2
+		}
+		for some := range slices.Chunk(rest, max(size, 1)) {
+			commitSome(some, round+1)
+		}
 	}
+	commitSome(leases, 0)
 	answers := make([]error, len(leases))
 	for i, l := range leases {
 		answers[i] = failures[l.key]
 	}
-	return answers, nil
+	if slices.ContainsFunc(answers, func(answer error) bool { return !errors.Is(answer, outage) }) {
+		return answers, nil // what was learned must not be lost with the rest
+	}
+	return answers, outage
 }
+
+// verdict returns the answer for a member that was blamed.
+func (p *postgres) verdict(cause error, wasAlone bool) error {
+	if pg.IsContention(cause) {
+		p.contendedAt.Store(time.Now().UnixNano())
+	}
+	if wasAlone && (!pg.IsOutage(cause) || errors.Is(cause, errTooSlow)) {
+		return &EffectError{cause}
+	}
+	return &aloneError{cause}
+}
+
+var errTooSlow = fmt.Errorf("its statements together ran for over %s", pg.RoundTripTimeout)
 
 // commit records the members as done and runs their effects, in one transaction.
 // If it blames any member, it has committed nothing.
@@ -91,7 +115,7 @@ func (p *postgres) commit(ctx context.Context, members []lease) (blamed map[stri
 	won := map[string]bool{}
 	if err := tx.Send(ctx, func(b *pgx.Batch) {
 		if len(members) > 1 {
-			b.Queue(turn, p.claims)
+			b.Queue(turn, p.queue.Consumer, p.claims)
 		}
 		b.Queue(p.sql.record+" RETURNING message_id", p.queue.Consumer, keys).Query(func(rows pgx.Rows) error {
 			var key string
@@ -112,7 +136,10 @@ func (p *postgres) commit(ctx context.Context, members []lease) (blamed map[stri
 			blamed[owners[i]] = result.Err
 		}
 	}
-	tooSlow := errors.Is(err, context.DeadlineExceeded) && len(members) > 1
+	tooSlow := errors.Is(err, context.DeadlineExceeded) && p.pool.Ping(ctx) == nil
+	if tooSlow {
+		err = errTooSlow
+	}
 	if err == nil && len(blamed) == 0 {
 		err = tx.Commit(ctx, func(b *pgx.Batch) {
 			pg.QueueSettings(b)

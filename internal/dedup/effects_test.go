@@ -132,3 +132,15 @@ func TestAMessageThatWaitsForALockHoldsUpNoOther(t *testing.T) {
 	must(t, <-stuck)
 	b.expect(t, 3*rounds+100, 3*rounds+1)
 }
+
+func TestABatchOfBadStatementsFailsEachAndCommitsTheRest(t *testing.T) {
+	b := newBank(t)
+	for i, err := range completeAll(t, onPostgres(t, b.Pool, ""), "m", 120, func(i int) []pg.Call {
+		return []pg.Call{b.credits(i%10, [...]string{"1", "x", "-1000"}[i%3])}
+	}) {
+		if pg.IsBadData(err) != (i%3 > 0) || i%3 == 0 && err != nil {
+			t.Errorf("message %d: %v", i, err)
+		}
+	}
+	b.expect(t, 40, 40)
+}

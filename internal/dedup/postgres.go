@@ -22,7 +22,7 @@ import (
 // a row for each would cost as much again as the done records. Two ids with one
 // hash would only make each other wait.
 //
-// In every statement $1 is the consumer and $2 the message ids. The range on
+// In every statement $1 is the consumer. The range on
 // expires_at keeps a scan short even while vacuum is held up.
 const (
 	// A consumer's batches of claims take turns. This must be a statement of its
@@ -44,22 +44,25 @@ WITH asked AS MATERIALIZED (
 )
 SELECT n, done FROM asked WHERE done OR busy`
 
-	// A row that is locked is being completed, and will be renewed next time.
+	// A token is used for one batch only, so matching any of ours is matching the
+	// right one. Completions keep these rows locked most of the time, so a renewal
+	// must wait for them, and all lock in one order.
+	oursSQL = `consumer = $1 AND expires_at > now() - interval '10 seconds' AND token = ANY (ARRAY(
+	SELECT token FROM {claims} WHERE consumer = $1 AND expires_at > now() - interval '10 seconds' AND token = ANY ($2)
+	ORDER BY token FOR UPDATE))`
+
 	renewSQL = `
-UPDATE {claims} SET expires_at = clock_timestamp() + $3
-WHERE consumer = $1 AND expires_at > now() AND token = ANY (ARRAY(
-	SELECT token FROM {claims} WHERE consumer = $1 AND expires_at > now() AND token = ANY ($2) FOR UPDATE SKIP LOCKED))
+UPDATE {claims} SET expires_at = clock_timestamp() + $3 WHERE expires_at > now() AND ` + oursSQL + `
 RETURNING token`
+
+	releaseSQL = `
+UPDATE {claims} SET hashes = ARRAY(SELECT unnest(hashes) EXCEPT SELECT hashtextextended(id, 0) FROM unnest($3::text[]) AS id)
+WHERE ` + oursSQL
 
 	recordSQL = `
 INSERT INTO {processed} (consumer, message_id, processed_at)
 SELECT $1::text, id, now() FROM unnest($2::text[]) AS id
 ON CONFLICT (consumer, message_id) DO NOTHING`
-
-	// A token is used for one batch only, so matching any of ours is matching the right one.
-	releaseSQL = `
-UPDATE {claims} SET hashes = ARRAY(SELECT unnest(hashes) EXCEPT SELECT hashtextextended(id, 0) FROM unnest($2::text[]) AS id)
-WHERE consumer = $1 AND expires_at > now() - interval '10 seconds' AND token = ANY ($3)`
 
 	sweepSQL = `
 DELETE FROM {claims}
@@ -164,7 +167,7 @@ func (p *postgres) release(ctx context.Context, leases []lease) error {
 }
 
 func (p *postgres) queueRelease(b *pgx.Batch, keys []string, tokens []int64) {
-	b.Queue(p.sql.release, p.queue.Consumer, keys, tokens)
+	b.Queue(p.sql.release, p.queue.Consumer, tokens, keys)
 	b.Queue(p.sql.sweep, p.queue.Consumer, tokens)
 }
 

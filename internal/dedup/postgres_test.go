@@ -1,8 +1,10 @@
 package dedup
 
 import (
+	"context"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -81,4 +83,29 @@ func TestTheKitsRecordsCountAndItsNarrowColumnsWork(t *testing.T) {
 	claim(t, s, strings.Repeat("é", 64), ErrDone)
 	must(t, claim(t, s, strings.Repeat("é", 65), nil).Complete(t.Context(), nil))
 	claim(t, s, strings.Repeat("é", 65), ErrDone)
+}
+
+func TestRenewalsGetPastAStreamOfCompletionsInTheirBatch(t *testing.T) {
+	t.Parallel()
+	s := onPostgres(t, migrated(t), `
+		CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.05); RETURN NULL; END';
+		CREATE TRIGGER dawdle AFTER DELETE ON kzhost_claims EXECUTE FUNCTION dawdle()`)
+	batch := []lease{{key: "done", token: 1}, {key: "running", token: 1}}
+	_, err := s.backend.claim(t.Context(), batch, time.Hour, true)
+	must(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	var completing sync.WaitGroup
+	defer completing.Wait()
+	defer stop()
+	completing.Go(func() {
+		for ctx.Err() == nil {
+			_, _ = s.backend.complete(ctx, batch[:1]) // only its lock matters
+		}
+	})
+	for range 10 {
+		time.Sleep(20 * time.Millisecond)
+		if renewed, err := s.backend.renew(t.Context(), batch[1:], time.Hour); len(renewed) != 1 {
+			t.Fatalf("not renewed: %v", err)
+		}
+	}
 }

@@ -216,7 +216,7 @@ func (s *Store) group(ctx context.Context, send sender) *batch.Group[*Claim] {
 }
 
 func (s *Store) report(ctx context.Context, err error) {
-	if errors.Is(ctx.Err(), context.Canceled) {
+	if errors.Is(ctx.Err(), context.Canceled) || pg.IsContention(err) {
 		return
 	}
 	s.opts.Health.Report(err)

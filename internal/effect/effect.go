@@ -10,7 +10,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/outbox"
@@ -102,9 +101,6 @@ func (c *Catalog) Calls(ctx context.Context, m *message.Message, effects message
 	for _, e := range effects.Events {
 		if c.cannotEmit != nil {
 			return nil, fmt.Errorf("the plugin emitted an event, but %w", c.cannotEmit)
-		}
-		if e.Type == "" || len(e.Type) > broker.MaxName {
-			return nil, fmt.Errorf("the type of an emitted event must have 1 to %d bytes", broker.MaxName)
 		}
 		event := outbox.Event{ID: outbox.NewID(), Type: e.Type, Version: e.Version, Body: e.Body}
 		calls = append(calls, pg.Call{Statement: c.emit, Args: c.writer.Args(event.CausedBy(ctx, m))})

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
@@ -95,4 +96,26 @@ func TestEveryBadStatementIsNamedAtTheStart(t *testing.T) {
 			t.Errorf("%q is not in:\n%v", want, err)
 		}
 	}
+}
+
+func TestQueriesLeaveAConnectionForCommitsAndAreRefusedInTime(t *testing.T) {
+	t.Parallel()
+	c, err := prepare(t, testenv.Database(t), "", map[string]string{"slow": "SELECT pg_sleep(4.5)"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)
+	defer cancel()
+	answers := make(chan error, 2)
+	for range 2 { // as many as the pool has connections
+		go func() {
+			_, err := c.Query(ctx, message.Exec{Name: "slow"})
+			answers <- err
+		}()
+	}
+	if err := <-answers; !errors.Is(err, message.ErrUnreachable) || ctx.Err() != nil {
+		t.Errorf("the query that had to wait: %v", err)
+	}
+	cancel()
+	<-answers
 }

@@ -24,7 +24,7 @@ func (h *host) openPools() (p pools, err error) {
 		if q.Consumed() && q.Dedup.Store == config.StorePostgres {
 			stores = 1
 		}
-		if q.Consumed() && (q.OnDone != "" || q.Wasm != nil && len(q.Wasm.SQL) > 0) {
+		if q.Consumed() && (q.OnDone != "" || h.cfg.CanEmit(q) || q.Wasm != nil && len(q.Wasm.SQL) > 0) {
 			statements = 1
 		}
 	}
@@ -40,10 +40,7 @@ func (h *host) openPools() (p pools, err error) {
 		return pool
 	}
 	p.relays = open(share)
-	p.stores = open(total - share*(relays+statements))
-	p.statements = p.stores
-	if statements > 0 {
-		p.statements = open(share)
-	}
+	p.stores = open(share)
+	p.statements = open(total - share*(relays+stores))
 	return p, err
 }

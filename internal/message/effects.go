@@ -14,6 +14,19 @@ type Effects struct {
 // Empty reports whether there is nothing to commit.
 func (e Effects) Empty() bool { return len(e.Execs) == 0 && len(e.Events) == 0 }
 
+// Size returns the bytes in the arguments and the bodies.
+func (e Effects) Size() (size int64) {
+	for _, exec := range e.Execs {
+		for _, arg := range exec.Args {
+			size += int64(len(arg))
+		}
+	}
+	for _, event := range e.Events {
+		size += int64(len(event.Body))
+	}
+	return size
+}
+
 // Exec is one of the statements that the file names, with its arguments.
 type Exec struct {
 	Name string

@@ -73,7 +73,7 @@ WHERE c.oid = to_regclass($1)`
 
 // Inspect returns the shape of a table, or nil if there is no such table.
 func Inspect(ctx context.Context, db Querier, name config.TableName) (*Shape, error) {
-	ctx, cancel := context.WithTimeout(ctx, roundTripTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RoundTripTimeout)
 	defer cancel()
 	var s Shape
 	err := db.QueryRow(ctx, inspectSQL, Quote(name)).Scan(&s.Schema, &s.partitioned, &s.Columns, &s.indexes)

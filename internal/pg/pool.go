@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/kzhost/kzhost/internal/config"
 )
@@ -23,6 +24,7 @@ const (
 // Pool is a pool of connections to one database.
 type Pool struct {
 	*pgxpool.Pool
+	reads *semaphore.Weighted // leaves a connection for commits
 }
 
 // Open returns a pool that connects when it is first used.
@@ -44,7 +46,7 @@ func Open(ctx context.Context, url config.Secret, maxConnections int) (*Pool, er
 		conn.ConnectTimeout = connectTimeout
 	}
 	pool, err := pgxpool.NewWithConfig(ctx, cfg)
-	return &Pool{pool}, err
+	return &Pool{pool, semaphore.NewWeighted(int64(max(maxConnections-1, 1)))}, err
 }
 
 // Close closes the pool, but does not wait for a server that has gone silent.

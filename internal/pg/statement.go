@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -24,7 +25,7 @@ type Statement struct {
 
 // Prepare has the server check a statement, without running it.
 func (p *Pool) Prepare(ctx context.Context, s Statement) (*Statement, error) {
-	ctx, cancel := context.WithTimeout(ctx, roundTripTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RoundTripTimeout)
 	defer cancel()
 	conn, err := p.Acquire(ctx)
 	if err != nil {
@@ -77,7 +78,7 @@ type Result struct {
 // begun. The results end with the first call that the server refused. Run itself
 // fails only if the connection does.
 func (tx *Tx) Run(ctx context.Context, calls []Call) ([]Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, roundTripTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RoundTripTimeout)
 	defer cancel()
 	pipeline := tx.conn.Conn().PgConn().StartPipeline(ctx)
 
@@ -132,7 +133,18 @@ func (s *Statement) result(rows int64) Result {
 // Read runs a call in a read-only transaction of its own, and shows each row to
 // visit, in the form that arguments have. The values are valid only until visit returns.
 func (p *Pool) Read(ctx context.Context, call Call, visit func(row [][]byte) error) (columns []string, err error) {
-	tx, err := p.Begin(ctx)
+	// Waiting for a connection is no fault of the caller's, so it must not use up its time.
+	waiting := ctx
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	if err := p.reads.Acquire(waiting, 1); err != nil {
+		return nil, fmt.Errorf("no connection came free; raise database.max-connections: %w", err)
+	}
+	defer p.reads.Release(1)
+	tx, err := p.Begin(waiting)
 	if err != nil {
 		return nil, err
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// roundTripTimeout ends the wait for a server that has gone silent.
-const roundTripTimeout = 30 * time.Second
+// RoundTripTimeout ends the wait for a server that has gone silent.
+const RoundTripTimeout = 30 * time.Second
 
 // The first five settings free our locks if this host freezes or vanishes, even in
 // the middle of a request or a result, and bound our wait for another's.
@@ -65,7 +65,7 @@ func (p *Pool) Transact(ctx context.Context, queue func(*pgx.Batch)) error {
 
 // Send runs the statements that queue adds.
 func (tx *Tx) Send(ctx context.Context, queue func(*pgx.Batch)) error {
-	ctx, cancel := context.WithTimeout(ctx, roundTripTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RoundTripTimeout)
 	defer cancel()
 	b := &pgx.Batch{}
 	if !tx.begun {

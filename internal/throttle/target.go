@@ -67,11 +67,9 @@ func (t *target) free(p *Permit) {
 	p.ended = true
 }
 
-func (t *target) yield(p *Permit) {
-	if !t.paused() { // a probe keeps its turn to the end
-		t.running--
-		p.yielded, t.failures = true, 0
-	}
+func (t *target) yield(now time.Time, p *Permit) {
+	t.running--
+	p.yielded, t.failures, t.lastEnd = true, 0, now
 }
 
 func (t *target) end(now time.Time, p *Permit, o message.Outcome) {

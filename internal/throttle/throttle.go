@@ -144,7 +144,7 @@ func (t *Throttle) Return(p *Permit) {
 func (t *Throttle) Yield(p *Permit) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.target.yield(p)
+	t.target.yield(time.Now(), p)
 	t.dispatch()
 }
 

@@ -24,7 +24,7 @@ func (in *instance) emit(stack []uint64) {
 	eventType, version, payload := in.view(stack[0], stack[1]), int(api.DecodeU32(stack[2])), in.view(stack[3], stack[4])
 	require(in.call.budget.Spend(len(eventType) + len(payload)))
 	event := message.Event{Type: string(eventType), Version: version, Body: bytes.Clone(payload)}
-	require(abi.CheckEvent(event.Type, event.Version))
+	require(abi.CheckEvent(event.Type, event.Version, len(event.Body)))
 	in.call.effects.Events = append(in.call.effects.Events, event)
 }
 

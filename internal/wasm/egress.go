@@ -36,6 +36,7 @@ func newEgress(q config.Queue) *egress {
 		DialContext:            (&net.Dialer{Timeout: connectTime}).DialContext,
 		TLSHandshakeTimeout:    connectTime,
 		MaxIdleConns:           q.Concurrency * len(q.Wasm.AllowHosts),
+		MaxConnsPerHost:        q.Concurrency, // a dial outlives the request that gave up on it
 		MaxIdleConnsPerHost:    q.Concurrency,
 		IdleConnTimeout:        maxIdleTime,
 		MaxResponseHeaderBytes: abi.MaxHTTPHead,

@@ -46,6 +46,7 @@ const (
 	MaxEffects      = 1000     // statements and events together
 	MaxEffectBytes  = 20 << 20 // of all of them, and again of one query: room to store the largest body
 	MaxArguments    = 1000     // of one statement
+	MaxEventBody    = 16 << 20
 	MaxHTTPBody     = 16 << 20 // of a request, and again of a response
 	MaxHTTPHead     = 64 << 10 // of a request's URL and headers, and again of a response's headers
 	MaxEventType    = 255      // bytes, since it is a routing key
@@ -66,7 +67,10 @@ func (b *Budget) Spend(size int) error {
 }
 
 // CheckEvent refuses an event that could not be published.
-func CheckEvent(eventType string, version int) error {
+func CheckEvent(eventType string, version, size int) error {
+	if size > MaxEventBody {
+		return fmt.Errorf("an event's payload may have at most %d MiB", MaxEventBody>>20)
+	}
 	if eventType == "" || len(eventType) > MaxEventType {
 		return fmt.Errorf("an event's type must have 1 to %d bytes", MaxEventType)
 	}
