@@ -2,10 +2,12 @@ package test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
 	"strings"
+	"syscall"
 	"testing"
 
 	toxiproxy "github.com/Shopify/toxiproxy/v2"
@@ -28,6 +30,19 @@ func reserveAddress(t *testing.T) string {
 		_ = server.Close()
 	})
 	return listener.Addr().String()
+}
+
+// awaitFree waits until nothing listens on an address. A process that another test
+// is just starting holds a copy of every listener for a moment, even a closed one.
+func awaitFree(t *testing.T, addr string) {
+	t.Helper()
+	eventually(t, addr+" is free", func() bool {
+		conn, err := net.Dial("tcp", addr)
+		if err == nil {
+			_ = conn.Close()
+		}
+		return errors.Is(err, syscall.ECONNREFUSED)
+	})
 }
 
 // link is a network path to a server that a test can break.
@@ -58,6 +73,7 @@ func (l *link) up() {
 	l.t.Helper()
 	l.proxy.Stop()
 	l.proxy.Toxics.ResetToxics(context.Background())
+	awaitFree(l.t, l.proxy.Listen)
 	must(l.t, l.proxy.Start())
 }
 

@@ -90,6 +90,7 @@ func (h *webhook) down() {
 
 func (h *webhook) up() {
 	h.t.Helper()
+	awaitFree(h.t, h.addr)
 	listener, err := net.Listen("tcp", h.addr)
 	must(h.t, err)
 	server := &http.Server{Handler: h, ReadHeaderTimeout: patience}

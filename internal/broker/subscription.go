@@ -9,7 +9,8 @@ import (
 
 const consumerTag = "kzhost"
 
-var errCancelled = errors.New("the broker cancelled the consumer: the queue was deleted or lost its leader")
+// ErrCancelled means that no more deliveries will come, though the channel lives.
+var ErrCancelled = errors.New("the consumer was cancelled: the queue was deleted or lost its leader")
 
 // Subscription consumes one queue on a connection of its own, so that a delivery
 // that breaks the connection harms no other queue.
@@ -63,9 +64,14 @@ func (s *Subscription) Next(ctx context.Context) (*Delivery, error) {
 		case s.ch.IsClosed():
 			return nil, closeCause(<-s.closed)
 		default:
-			return nil, errCancelled
+			return nil, ErrCancelled
 		}
 	}
+}
+
+// Cancel asks for no more deliveries. Next returns those on their way, and then ErrCancelled.
+func (s *Subscription) Cancel() {
+	_ = s.ch.Cancel(consumerTag, false) // it fails only on a closed channel, which Next reports
 }
 
 // Close sends the last acks and ends the connection. The broker takes back what is unacked.

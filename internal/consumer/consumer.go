@@ -5,6 +5,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
@@ -93,7 +94,13 @@ func (c *Consumer) Run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
+		if c.storeAway() {
+			err = errStoreAway
+		}
 		c.Health.Report(err)
+		for c.storeAway() && timing.Sleep(ctx, askAgain/10) {
+			failures = 1
+		}
 		if time.Since(began) > time.Minute {
 			failures = 1
 		}
@@ -113,13 +120,24 @@ func (c *Consumer) consume(ctx context.Context, closing *sync.WaitGroup) error {
 	c.Health.Report(nil)
 
 	subscribed, unsubscribe := context.WithCancel(ctx)
-	defer unsubscribe()
+	closing.Go(func() {
+		for c.Store != nil && timing.Sleep(subscribed, askAgain) {
+			if c.storeAway() {
+				sub.Cancel() // another host may be able to reach it
+				return
+			}
+		}
+	})
 	var deliveries sync.WaitGroup
 	for {
 		d, err := sub.Next(ctx)
 		if err != nil {
+			if !errors.Is(err, broker.ErrCancelled) {
+				unsubscribe() // what is not running could not be acked
+			}
 			closing.Go(func() {
 				deliveries.Wait()
+				unsubscribe()
 				sub.Close()
 			})
 			return err
@@ -129,6 +147,12 @@ func (c *Consumer) consume(ctx context.Context, closing *sync.WaitGroup) error {
 			c.walk(subscribed, c.receive(d))
 		})
 	}
+}
+
+var errStoreAway = errors.New("not consuming until the dedup store is back")
+
+func (c *Consumer) storeAway() bool {
+	return c.Store != nil && c.Store.Away()
 }
 
 // growStack makes room for a whole walk while the stack is still empty. Left to

@@ -78,6 +78,7 @@ type Store struct {
 	alone *semaphore.Weighted
 
 	mu             sync.Mutex
+	downSince      time.Time         // zero but during an outage
 	reachableSince time.Time         // zero during an outage
 	held           map[string]*Claim // from the request to the end
 }
@@ -222,11 +223,19 @@ func (s *Store) report(ctx context.Context, err error) {
 	s.opts.Health.Report(err)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil {
-		s.reachableSince = time.Time{}
-	} else if s.reachableSince.IsZero() {
-		s.reachableSince = time.Now()
+	switch {
+	case err != nil && s.downSince.IsZero():
+		s.downSince, s.reachableSince = time.Now(), time.Time{}
+	case err == nil && s.reachableSince.IsZero():
+		s.downSince, s.reachableSince = time.Time{}, time.Now()
 	}
+}
+
+// Away reports whether the store has been out of reach for longer than a lease.
+func (s *Store) Away() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.downSince.IsZero() && time.Since(s.downSince) > s.lease
 }
 
 // byKey is the order in which every host takes its locks, so that none deadlocks.
