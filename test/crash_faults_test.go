@@ -5,6 +5,7 @@ package test
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/kzhost/kzhost/internal/testenv"
 )
@@ -40,6 +41,7 @@ func TestRestartsNeverReachTheDeliveryLimit(t *testing.T) {
 			for range 30 {
 				h := w.start()
 				eventually(t, "the backlog is delivered", func() bool { return w.depth(ordersQueue) == 0 })
+				time.Sleep(300 * time.Millisecond) // no host can copy a message in no time
 				end(h)
 			}
 			if n := w.depth(ordersDLQ); n > 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -58,8 +59,10 @@ func (c *Conn) publishChecked(messages []*Publishing) []error {
 	}
 	f := flight{conn: c, ch: ch, messages: messages, errs: errs}
 	f.fly()
-	if f.timedOut {
-		go func() { _ = ch.Close() }() // its late returns must not reach another batch
+	// Late returns must not reach another batch. And on RabbitMQ 3.10, a channel that
+	// met a queue with no leader goes on nacking after the election.
+	if slices.ContainsFunc(errs, func(err error) bool { return errors.Is(err, ErrNacked) }) {
+		go func() { _ = ch.Close() }()
 	} else {
 		c.putChannel(ch)
 	}

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -50,6 +51,10 @@ func (c *Consumer) sendCopies(requests []copyRequest) []error {
 			c.waitQueues[r.Key] = trouble == nil
 		}
 	}
+	// At the start and after a reconnect, deliveries can come before the publisher is there.
+	connecting, cancel := context.WithTimeout(c.work, askAgain)
+	defer cancel()
+	c.Publisher.Await(connecting)
 	errs := c.Publisher.Publish(c.work, copies)
 	missing := false
 	for i, err := range errs {

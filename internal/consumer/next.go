@@ -64,13 +64,13 @@ func (h history) past() throttle.Past {
 }
 
 // next decides what follows a call.
-func next(o message.Outcome, e throttle.Evidence, h history, q config.Queue, now time.Time) (step, history) {
+func next(o message.Outcome, e throttle.Evidence, h history, q config.Queue) (step, history) {
 	if o.Kind == message.Done {
 		return step{action: ack, result: done}, h
 	}
 	spent := spends(o.Kind, e, h, q.Pause)
 	h.tries++
-	h.triedAt, h.excused = now, e.Down && !spent
+	h.triedAt, h.excused = e.At, e.Down && !spent
 	backoff := timing.Backoff{Initial: q.Retry.Initial, Multiplier: q.Retry.Multiplier, Max: q.Retry.Max}
 	delay := min(max(backoff.After(h.tries), minFreeWait), maxFreeWait)
 	if spent {

@@ -20,7 +20,7 @@ func TestAFailingMessageGetsTheKitsSchedule(t *testing.T) {
 	var waits []float64
 	s, h := step{action: wait}, history{}
 	for s.action == wait {
-		s, h = next(message.Outcome{}, throttle.Evidence{}, h, kitQueue(), time.Now())
+		s, h = next(message.Outcome{}, throttle.Evidence{}, h, kitQueue())
 		waits = append(waits, s.delay.Seconds())
 	}
 	if !slices.Equal(waits, []float64{0.5, 1, 2, 4, 0}) || s.action != deadLetter || h.attempts != 5 {
@@ -71,8 +71,8 @@ func TestTheNextStepKeepsItsPromises(t *testing.T) {
 				Kind:       message.Kind(rapid.IntRange(0, int(message.Refused)).Draw(t, "kind")),
 				RetryAfter: time.Duration(rapid.Int64().Draw(t, "retry-after")),
 			}
-			e := throttle.Evidence{Down: q.Pause && rapid.Bool().Draw(t, "paused"), LastDone: now.Add(time.Duration(rapid.Int64Range(-9, 9).Draw(t, "done")))}
-			s, after := next(o, e, h, q, now)
+			e := throttle.Evidence{At: now, Down: q.Pause && rapid.Bool().Draw(t, "paused"), LastDone: now.Add(time.Duration(rapid.Int64Range(-9, 9).Draw(t, "done")))}
+			s, after := next(o, e, h, q)
 			outage := q.Pause && o.Kind != message.Permanent && (e.Down || o.Kind == message.Refused)
 			switch {
 			case (s.action == ack) != (o.Kind == message.Done):

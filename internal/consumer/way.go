@@ -85,7 +85,7 @@ func (c *Consumer) try(ctx context.Context, d *delivery) step {
 		return step{action: try} // kzhost gave the call up, so it counts for nothing
 	}
 	var s step
-	s, d.history = next(outcome, evidence, d.history, c.Queue, time.Now())
+	s, d.history = next(outcome, evidence, d.history, c.Queue)
 	return s
 }
 

@@ -19,12 +19,13 @@ type target struct {
 	mayPause    bool
 	pace        pace
 
-	running  int
-	limit    int // on running; it grows back to concurrency after a pause
-	failures int // of calls, in a row
-	aborts   int // of commits, in a row
-	pausedAt time.Time
-	lastDone time.Time // when that call began
+	running     int
+	limit       int // on running; it grows back to concurrency after a pause
+	failures    int // of calls, in a row
+	aborts      int // of commits, in a row
+	pausedAt    time.Time
+	lastDone    time.Time // when that call began
+	lastSuccess time.Time // when it was reported
 
 	lastEnd  time.Time
 	lastKind message.Kind
@@ -39,7 +40,7 @@ func (t *target) paused() bool { return !t.pausedAt.IsZero() }
 // stillExcuses reports whether nothing has succeeded here since a message met the
 // target down. That carries a pause through a restart, and over to other hosts.
 func (t *target) stillExcuses(past Past) bool {
-	return !past.ExcusedAt.IsZero() && !t.lastDone.After(past.ExcusedAt)
+	return !past.ExcusedAt.IsZero() && t.lastSuccess.Before(past.ExcusedAt)
 }
 
 func (t *target) hasRoom() bool { return t.running < t.limit }
@@ -78,6 +79,7 @@ func (t *target) end(now time.Time, p *Permit, o message.Outcome) {
 	switch {
 	case o.Kind == message.Done:
 		t.failures, t.aborts, t.pausedAt = 0, 0, time.Time{}
+		t.lastSuccess = now
 		t.limit = min(t.limit+1, t.concurrency)
 		if p.began.After(t.lastDone) {
 			t.lastDone = p.began

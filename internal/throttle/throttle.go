@@ -67,6 +67,7 @@ type Past struct {
 
 // Evidence is what the target's other calls say about one that failed.
 type Evidence struct {
+	At time.Time
 	// Down says that, for all that is known, the target fails for every message.
 	Down bool
 	// LastDone is when the latest call that succeeded began.
@@ -114,7 +115,8 @@ func (t *Throttle) Report(p *Permit, o message.Outcome) Evidence {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	wasPaused, wasSlowed := t.target.paused(), t.target.pace.slowed()
-	t.target.end(time.Now(), p, o)
+	now := time.Now()
+	t.target.end(now, p, o)
 	switch paused := t.target.paused(); {
 	case paused && !wasPaused:
 		t.log.Warn("target paused; probing it", "cause", o.Summary)
@@ -125,7 +127,7 @@ func (t *Throttle) Report(p *Permit, o message.Outcome) Evidence {
 		t.log.Info("target asks for fewer calls; slowing down")
 	}
 	t.dispatch()
-	return Evidence{Down: t.target.paused() || t.target.stillExcuses(p.past), LastDone: t.target.lastDone}
+	return Evidence{At: now, Down: t.target.paused() || t.target.stillExcuses(p.past), LastDone: t.target.lastDone}
 }
 
 // Return ends a call that says nothing of the target, because kzhost gave it up.

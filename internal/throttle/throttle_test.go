@@ -140,6 +140,23 @@ func TestAPauseIsCarriedToAHostThatHasSeenNoSuccessSince(t *testing.T) {
 	})
 }
 
+func TestASuccessThatCommitsLateEndsTheExcusesMadeMeanwhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		th := newThrottle(0)
+		pause(t, th, message.Failed)
+		healthy, _ := th.Acquire(t.Context(), Past{}, time.Now())
+		th.Yield(&healthy)
+		excused := Past{Tried: true, ExcusedAt: call(t, th, true, message.Failed).At}
+		time.Sleep(time.Millisecond)
+		th.Report(&healthy, message.Outcome{Kind: message.Done})
+
+		poison, _ := th.Acquire(t.Context(), excused, time.Now())
+		if th.Report(&poison, message.Outcome{}).Down {
+			t.Error("poison is still excused")
+		}
+	})
+}
+
 func TestABurstOfPoisonIsPassedWithoutDelay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		th, began := newThrottle(0), time.Now()
