@@ -117,5 +117,5 @@ func TestQueriesLeaveAConnectionForCommitsAndAreRefusedInTime(t *testing.T) {
 		t.Errorf("the query that had to wait: %v", err)
 	}
 	cancel()
-	<-answers
+	t.Log("the query that ran:", <-answers)
 }
