@@ -40,7 +40,7 @@ func TestMisbehaviourFailsOnlyThatMessage(t *testing.T) {
 		{"Rust loops over a slow import", rustGuest, "", "random", brief, "timeout: it was still running", ""},
 		{"Rust recurses deeply", rustGuest, "", "recurse", patience, "trap: out of bounds memory access under many nested calls, probably a stack overflow", "descend"},
 		{"Rust allocates", rustGuest, "", "allocate", patience, "out of memory: ", ""},
-		{"Rust panics", rustGuest, "", "panic", patience, "panic: panicked at testdata/guest.rs", "kz_v1_handle"},
+		{"Rust panics", rustGuest, "", "panic", patience, "panic: no such wallet", "kz_v1_handle"},
 		{"Rust returns an unknown status", rustGuest, "", "status", patience, "ABI violation: it returned the unknown status 77", ""},
 		{"Rust passes a wild pointer", rustGuest, "", "pointer", patience, "ABI violation: it passed a pointer outside its memory", "kz_v1_handle"},
 	} {

@@ -13,16 +13,16 @@
 mod kz;
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-static SKIPPED_TYPES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
-    let list = kz::config("skip").unwrap_or_default();
-    list.split(',')
+thread_local! {
+    static SKIPPED_TYPES: BTreeSet<String> = kz::config("skip")
+        .unwrap_or_default()
+        .split(',')
         .map(str::trim)
         .filter(|event_type| !event_type.is_empty())
         .map(String::from)
-        .collect()
-});
+        .collect();
+}
 
 #[no_mangle]
 extern "C" fn kz_v1_start() -> u32 {
@@ -36,7 +36,7 @@ unsafe extern "C" fn kz_v1_handle(head_length: usize, body_length: usize) -> u32
 
 fn record(message: &kz::Message) -> Result<(), kz::Error> {
     let event_type = text(message.event_type);
-    if SKIPPED_TYPES.contains(&event_type) {
+    if SKIPPED_TYPES.with(|types| types.contains(&event_type)) {
         return Ok(());
     }
     let header = |name| message.header(name).map(text);

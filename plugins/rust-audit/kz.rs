@@ -123,9 +123,9 @@ struct Frame<'a>(&'a [u8]);
 
 impl<'a> Frame<'a> {
     fn number(&mut self) -> u32 {
-        let (number, rest) = self.0.split_first_chunk().expect("the frame is cut short");
+        let (number, rest) = self.0.split_at(4);
         self.0 = rest;
-        u32::from_le_bytes(*number)
+        u32::from_le_bytes(number.try_into().unwrap())
     }
 
     fn string(&mut self) -> &'a [u8] {

@@ -1,7 +1,5 @@
 //! A plugin that behaves, or misbehaves, as the message's body says.
 
-use std::hint::black_box;
-
 #[link(wasm_import_module = "kz_v1")]
 extern "C" {
     fn read_message(head: *mut u8, body: *mut u8);
@@ -16,7 +14,7 @@ extern "C" {
 #[no_mangle]
 pub extern "C" fn kz_v1_start() -> u32 {
     std::panic::set_hook(Box::new(|info| {
-        let text = info.to_string();
+        let text = info.payload().downcast_ref::<&str>().unwrap_or(&"");
         unsafe { set_reason(text.as_ptr(), text.len()) }
     }));
     0
@@ -63,4 +61,10 @@ fn fibonacci(n: u64) -> u64 {
 #[allow(unconditional_recursion)]
 fn descend(depth: u32) -> u32 {
     black_box(descend(black_box(depth) + 1))
+}
+
+/// Hides a value from the optimiser, as `std::hint::black_box` does from Rust 1.66 on.
+fn black_box<T>(value: T) -> T {
+    let value = std::mem::ManuallyDrop::new(value);
+    unsafe { std::ptr::read_volatile(&*value) }
 }

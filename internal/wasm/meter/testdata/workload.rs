@@ -3,7 +3,6 @@
 
 use std::arch::wasm32::*;
 use std::collections::BTreeMap;
-use std::hint::black_box;
 
 #[no_mangle]
 pub extern "C" fn work(mut seed: u64) -> u64 {
@@ -31,4 +30,10 @@ pub extern "C" fn work(mut seed: u64) -> u64 {
     let steps: [fn(u64) -> u64; 3] = [|n| n.rotate_left(7), |n| n ^ (n as f64).sqrt() as u64, |n| n.wrapping_mul(31)];
     let start = counts[&7] + u64::from(u32x4_extract_lane::<3>(lanes));
     bytes[..1000].iter().fold(start, |sum, &b| black_box(steps)[usize::from(b) % 3](sum).wrapping_add(b.into()))
+}
+
+/// Hides a value from the optimiser, as `std::hint::black_box` does from Rust 1.66 on.
+fn black_box<T>(value: T) -> T {
+    let value = std::mem::ManuallyDrop::new(value);
+    unsafe { std::ptr::read_volatile(&*value) }
 }
