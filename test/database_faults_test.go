@@ -92,10 +92,7 @@ func TestDatabaseBlackHoleIsNoticed(t *testing.T) {
 
 	database.blackHole()
 	h.awaitUnready("database")
-	eventually(t, "the host leaves the queue to others", func() bool {
-		q, _ := w.inspect(ordersQueue)
-		return q.Consumers == 0
-	})
+	h.awaitUnready("not consuming")
 	w.launch()
 	w.awaitDone(ordersQueue, w.insert("for-the-other-host")...)
 	database.up()
