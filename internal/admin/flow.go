@@ -60,8 +60,8 @@ func flowOf(cfg *config.Config) flow {
 // handlerOf names a webhook by its host alone, since the rest of a URL may be a secret.
 func handlerOf(t config.Target) flowHandler {
 	if t.Wasm != nil {
-		return flowHandler{t.Match, "wasm", filepath.Base(t.Wasm.Path)}
+		return flowHandler{t.Label(), "wasm", filepath.Base(t.Wasm.Path)}
 	}
 	address, _ := url.Parse(t.Webhook.URL.Reveal()) // config has parsed it
-	return flowHandler{t.Match, "webhook", address.Host}
+	return flowHandler{t.Label(), "webhook", address.Host}
 }

@@ -23,24 +23,43 @@ func (q *queueEntry) checkHandlers(p *problems) {
 	if q.Routes.given && (q.Webhook.given || q.Wasm.given) {
 		p.addf(q.Routes.at, `a queue has routes or one handler; move the handler to a last route with match: "#"`)
 	}
-	var catchAll *place
-	patterns := map[name]place{}
-	for _, r := range q.Routes.value {
-		if !r.bad && r.value.Webhook.given == r.value.Wasm.given {
-			p.addf(r.at, "needs exactly one of webhook and wasm")
-		}
-		if catchAll != nil {
-			p.addf(r.at, "is never reached, since %s (line %d) matches every key; put that route last", catchAll.key, catchAll.line)
-		} else if first, repeated := patterns[r.value.Match.value]; repeated && r.value.Match.usable() {
-			p.addf(r.at, "is never reached, since %s (line %d) has the same match", first.key, first.line)
-		} else if r.value.Match.value == "#" {
-			catchAll = &r.at
-		}
-		patterns[r.value.Match.value] = r.at
-	}
+	checkRoutes(q.Routes.value, p)
 	webhooks, _ := q.handlers()
 	for _, w := range webhooks {
 		w.value.check(p)
+	}
+}
+
+// checkRoutes finds each route whose messages an earlier one would all take.
+func checkRoutes(routes []setting[routeEntry], p *problems) {
+	type selector struct {
+		match   name
+		version integer // 0 for any
+	}
+	earlier := map[selector]place{}
+	for _, r := range routes {
+		if !r.bad && r.value.Webhook.given == r.value.Wasm.given {
+			p.addf(r.at, "needs exactly one of webhook and wasm")
+		}
+		if !r.value.Match.usable() || r.value.Version.bad {
+			continue
+		}
+		own := selector{r.value.Match.value, r.value.Version.value}
+		for _, wider := range []selector{{"#", 0}, {"#", own.version}, own, {own.match, 0}} {
+			first, exists := earlier[wider]
+			switch {
+			case !exists:
+				continue
+			case wider == own:
+				p.addf(r.at, "is never reached, since %s (line %d) has the same match and version", first.key, first.line)
+			case wider.match == own.match:
+				p.addf(r.at, "is never reached, since %s (line %d) matches every version; put that route last", first.key, first.line)
+			default:
+				p.addf(r.at, "is never reached, since %s (line %d) matches every key; put that route last", first.key, first.line)
+			}
+			break
+		}
+		earlier[own] = r.at
 	}
 }
 

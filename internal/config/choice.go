@@ -55,6 +55,12 @@ const dropUnroutable = "drop"
 
 func (u *unroutable) parse(text string) error { return choose(u, text, "retry", dropUnroutable) }
 
+type formats string
+
+const ignoreFormats = "ignore"
+
+func (f *formats) parse(text string) error { return choose(f, text, "enforce", ignoreFormats) }
+
 type exchangeType string
 
 func (t *exchangeType) parse(text string) error {

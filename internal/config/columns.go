@@ -58,6 +58,7 @@ func (c *columnsSection) resolve(ordered bool) Columns {
 		PublishedAt: Column(c.PublishedAt.value), LastError: Column(c.LastError.value),
 		Exchange: Column(c.Exchange.value), MessageID: Column(c.MessageID.value), Headers: Column(c.Headers.value),
 		CreatedAt: Column(c.CreatedAt.value), Expiration: Column(c.Expiration.value), Sequence: Column(c.Sequence.value),
+		ContentType: Column(c.ContentType.value), Priority: Column(c.Priority.value), CorrelationID: Column(c.CorrelationID.value),
 	}
 	if ordered && !c.Sequence.given {
 		columns.Sequence = Column{SQL: `"` + defaultSequence + `"`, Name: defaultSequence}

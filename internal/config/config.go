@@ -17,7 +17,7 @@ type Config struct {
 	Exchanges       Exchanges
 	Outbox          Outbox
 	Queues          []Queue
-	ContractsDir    string // empty for no contracts
+	Contracts       Contracts
 	Admin           Admin
 	Log             Log
 	ShutdownTimeout time.Duration
@@ -76,6 +76,12 @@ func (c *Config) HomeTable() (OutboxTable, bool) {
 func (c *Config) CanEmit(q Queue) bool {
 	_, home := c.HomeTable()
 	return q.Wasm != nil && q.Dedup.Store == StorePostgres && home
+}
+
+// Contracts says where the events' JSON Schemas are, and how to read them.
+type Contracts struct {
+	Dir           string // empty for no contracts
+	IgnoreFormats bool   // the format keyword is only an annotation
 }
 
 // Admin holds the settings of the HTTP listener.

@@ -47,6 +47,7 @@ type Columns struct {
 	PublishedAt, LastError      Column // a name, or none
 
 	Exchange, MessageID, Headers, CreatedAt, Expiration Column
+	ContentType, Priority, CorrelationID                Column
 	Sequence                                            Column // always there in a table with OrderBy
 	Status                                              *Status
 }

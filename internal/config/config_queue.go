@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/kzhost/kzhost/internal/message"
@@ -59,6 +60,7 @@ type DeadLetter struct {
 // Route is a handler for the routing keys that match a topic pattern.
 type Route struct {
 	Match   string
+	Version int // 0 for any
 	Origin  string
 	Webhook *Webhook // exactly one of Webhook and Wasm is set
 	Wasm    *Wasm
@@ -66,8 +68,22 @@ type Route struct {
 
 // Target is one handler, with the settings of its queue.
 type Target struct {
-	Match string
-	Queue // with exactly one of Webhook and Wasm, and the handler's own Origin
+	Match   string
+	Version int // 0 for any
+	Queue       // with exactly one of Webhook and Wasm, and the handler's own Origin
+}
+
+// Takes reports whether the handler is for an event.
+func (t *Target) Takes(routingKey string, version int) bool {
+	return (t.Version == 0 || t.Version == version) && message.MatchTopic(t.Match, routingKey)
+}
+
+// Label tells the handler from the queue's others, in logs, metrics and the console.
+func (t *Target) Label() string {
+	if t.Version == 0 {
+		return t.Match
+	}
+	return fmt.Sprintf("%s (v%d)", t.Match, t.Version)
 }
 
 // Targets returns the queue's handlers, in the order in which they are matched.
@@ -77,7 +93,7 @@ func (q Queue) Targets() []Target {
 	}
 	targets := make([]Target, len(q.Routes))
 	for i, r := range q.Routes {
-		t := Target{Match: r.Match, Queue: q}
+		t := Target{Match: r.Match, Version: r.Version, Queue: q}
 		t.Origin, t.Webhook, t.Wasm = r.Origin, r.Webhook, r.Wasm
 		targets[i] = t
 	}
@@ -126,6 +142,7 @@ type Webhook struct {
 	CloudEvents bool
 	OAuth2      *OAuth2 // at most one of OAuth2 and TokenFile is set
 	TokenFile   string
+	Proxy       Secret // the URL of an HTTP proxy; empty for none
 	TLS         TLS
 }
 
@@ -135,6 +152,7 @@ type OAuth2 struct {
 	ClientID     string
 	ClientSecret Secret
 	Scopes       []string
+	Params       map[string]Secret // more fields of the token request, such as audience
 }
 
 // Wasm is a plugin handler.

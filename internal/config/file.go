@@ -92,6 +92,9 @@ type columnsSection struct {
 	Headers       setting[optionalExpression] `key:"headers" default:"headers"`
 	CreatedAt     setting[optionalExpression] `key:"created-at" default:"created_at"`
 	Expiration    setting[optionalExpression] `key:"expiration"`
+	ContentType   setting[optionalExpression] `key:"content-type"`
+	Priority      setting[optionalExpression] `key:"priority"`
+	CorrelationID setting[optionalExpression] `key:"correlation-id"`
 	Sequence      setting[optionalExpression] `key:"sequence"`
 	PublishedAt   setting[optionalColumnName] `key:"published-at" default:"published_at"`
 	Status        setting[statusSection]      `key:"status"`
@@ -150,6 +153,7 @@ type deadLetterSection struct {
 
 type routeEntry struct {
 	Match   setting[name]           `key:"match" required:"true"`
+	Version setting[integer]        `key:"version" min:"1" max:"2147483647"`
 	Webhook setting[webhookSection] `key:"webhook"`
 	Wasm    setting[wasmSection]    `key:"wasm"`
 }
@@ -163,14 +167,16 @@ type webhookSection struct {
 	Format    setting[webhookFormat]         `key:"format" default:"plain"`
 	OAuth2    setting[oauth2Section]         `key:"oauth2"`
 	TokenFile setting[text]                  `key:"token-file"`
+	Proxy     setting[httpURL]               `key:"proxy"`
 	TLS       tlsSection                     `key:"tls"`
 }
 
 type oauth2Section struct {
-	TokenURL     setting[httpURL] `key:"token-url" required:"true"`
-	ClientID     setting[text]    `key:"client-id" required:"true"`
-	ClientSecret setting[text]    `key:"client-secret" required:"true"`
-	Scopes       list[name]       `key:"scopes"`
+	TokenURL     setting[httpURL]        `key:"token-url" required:"true"`
+	ClientID     setting[text]           `key:"client-id" required:"true"`
+	ClientSecret setting[text]           `key:"client-secret" required:"true"`
+	Scopes       list[name]              `key:"scopes"`
+	Params       pairs[tokenParam, text] `key:"params"`
 }
 
 type wasmSection struct {
@@ -188,7 +194,8 @@ type statementSection struct {
 }
 
 type contractsSection struct {
-	Dir setting[text] `key:"dir"`
+	Dir     setting[text]    `key:"dir"`
+	Formats setting[formats] `key:"formats" default:"enforce"`
 }
 
 type adminSection struct {

@@ -110,7 +110,7 @@ func TestEverySettingReachesTheConfig(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	equal(t, got.Queues[2].Routes, []Route{{Match: "evt.*", Origin: "testdata/full.yaml:95: queues[2].routes[0]", Webhook: &Webhook{
+	equal(t, got.Queues[2].Routes, []Route{{Match: "evt.*", Version: 2, Origin: "testdata/full.yaml:99: queues[2].routes[0]", Webhook: &Webhook{
 		URL: "http://hook", Method: "POST", Headers: map[string]Secret{}, TokenFile: "testdata/token",
 	}}})
 	equal(t, got.Queues[3].DeadLetter, nil)
@@ -132,13 +132,14 @@ func TestEverySettingReachesTheConfig(t *testing.T) {
 				Columns: Columns{
 					ID: named("Key"), RoutingKey: Column{SQL: "('evt.' || type)"}, Payload: named("body"),
 					CreatedAt: Column{SQL: "(current_timestamp)"}, Expiration: named("ttl"), Sequence: named("position"),
+					ContentType: named("mime"), Priority: named("urgency"), CorrelationID: named("saga"),
 					Status:   &Status{Column: named("state"), Pending: "0", Published: "1", Failed: "2"},
 					Attempts: named("tries"), NextAttemptAt: named("due"), LastError: named("why"),
 				},
 			}},
 		},
 		Queues: []Queue{{
-			Name: "mail", Origin: "testdata/full.yaml:55: queues[0]", Bind: []Binding{
+			Name: "mail", Origin: "testdata/full.yaml:58: queues[0]", Bind: []Binding{
 				{Exchange: "shop.events", Key: "evt.user.*"}, {Exchange: "shop.events", Key: "evt.#"},
 				{Exchange: "shop.tagged", Arguments: Arguments{"x-match": "any", "size": int64(5), "code": "5"}},
 			},
@@ -153,10 +154,14 @@ func TestEverySettingReachesTheConfig(t *testing.T) {
 				URL: "https://mail/events", Secrets: []Secret{"whsec_bmV3", "whsec_b2xk"},
 				Headers: map[string]Secret{"X-Api.version": "1.10"}, Method: "PUT", CloudEvents: true,
 				Statuses: map[int]message.Kind{409: message.Done, 404: message.Permanent},
-				OAuth2:   &OAuth2{TokenURL: "https://login/token", ClientID: "mail", ClientSecret: "hush", Scopes: []string{"send"}},
+				Proxy:    "http://user:hush@proxy:3128",
+				OAuth2: &OAuth2{
+					TokenURL: "https://login/token", ClientID: "mail", ClientSecret: "hush",
+					Scopes: []string{"send"}, Params: map[string]Secret{"audience": "mail"},
+				},
 			},
 		}, {
-			Name: "ledger", Origin: "testdata/full.yaml:81: queues[1]", Bind: []Binding{{Exchange: "shop.events", Key: "evt.paid"}},
+			Name: "ledger", Origin: "testdata/full.yaml:85: queues[1]", Bind: []Binding{{Exchange: "shop.events", Key: "evt.paid"}},
 			Type: Quorum, Declare: true, DeadLetter: &DeadLetter{Queue: "ledger.dlq", Exchange: "shop.dlx", Key: "ledger.dlq", Type: Quorum, Declare: true},
 			Consumer: "ledger", Concurrency: 32, Prefetch: 32 * prefetchFactor, Timeout: 20 * time.Second, Pause: true,
 			Retry: Retry{MaxAttempts: 7, Initial: time.Second, Multiplier: 1.5, Max: 90 * time.Minute},
@@ -166,7 +171,7 @@ func TestEverySettingReachesTheConfig(t *testing.T) {
 				Config: map[string]Secret{"bank.code": "007", "note": ""},
 			},
 		}},
-		ContractsDir:    "testdata/schemas",
+		Contracts:       Contracts{Dir: "testdata/schemas", IgnoreFormats: true},
 		Admin:           Admin{Token: "hush"},
 		Log:             Log{Level: slog.LevelDebug, Format: "json"},
 		ShutdownTimeout: 2 * time.Minute,

@@ -29,12 +29,12 @@ func (f *file) resolve(path string, dir folder) *Config {
 			URLs: texts[Secret](f.Broker.URL), TLS: f.Broker.TLS.loaded,
 			ManagementURL: Secret(f.Broker.ManagementURL.value), Declare: bool(f.Broker.Declare.value),
 		},
-		Database:     Database{URL: Secret(f.Database.URL.value), MaxConnections: int(f.Database.MaxConnections.value)},
-		Exchanges:    Exchanges{Events: string(f.Exchanges.Events.value), DeadLetter: string(f.Exchanges.DeadLetter.value)},
-		Outbox:       f.Outbox.resolve(path, f.Database.URL.value),
-		ContractsDir: dir.optional(f.Contracts.Dir),
-		Admin:        Admin{Listen: string(f.Admin.Listen.value), Token: Secret(f.Admin.Token.value)},
-		Log:          Log{Level: slog.Level(f.Log.Level.value), Format: string(f.Log.Format.value)},
+		Database:  Database{URL: Secret(f.Database.URL.value), MaxConnections: int(f.Database.MaxConnections.value)},
+		Exchanges: Exchanges{Events: string(f.Exchanges.Events.value), DeadLetter: string(f.Exchanges.DeadLetter.value)},
+		Outbox:    f.Outbox.resolve(path, f.Database.URL.value),
+		Contracts: Contracts{Dir: dir.optional(f.Contracts.Dir), IgnoreFormats: f.Contracts.Formats.value == ignoreFormats},
+		Admin:     Admin{Listen: string(f.Admin.Listen.value), Token: Secret(f.Admin.Token.value)},
+		Log:       Log{Level: slog.Level(f.Log.Level.value), Format: string(f.Log.Format.value)},
 	}
 	for _, e := range f.Exchanges.Others.value {
 		c.Exchanges.Others = append(c.Exchanges.Others, Exchange{Name: string(e.value.Name.value), Type: string(e.value.Type.value), Origin: e.at.in(path)})
@@ -121,7 +121,7 @@ func (q *queueEntry) resolve(at place, path string, exchanges Exchanges, dir fol
 	}
 	for _, r := range q.Routes.value {
 		queue.Routes = append(queue.Routes, Route{
-			Match: string(r.value.Match.value), Origin: r.at.in(path),
+			Match: string(r.value.Match.value), Version: int(r.value.Version.value), Origin: r.at.in(path),
 			Webhook: resolveWebhook(r.value.Webhook, dir), Wasm: resolveWasm(r.value.Wasm, dir),
 		})
 	}
@@ -136,7 +136,7 @@ func resolveWebhook(section setting[webhookSection], dir folder) *Webhook {
 	webhook := &Webhook{
 		URL: Secret(w.URL.value), Secrets: texts[Secret](w.Secret), Headers: secrets(w.Headers),
 		Method: string(w.Method.value), CloudEvents: w.Format.value == cloudEvents,
-		TokenFile: dir.optional(w.TokenFile), TLS: w.TLS.loaded,
+		TokenFile: dir.optional(w.TokenFile), Proxy: Secret(w.Proxy.value), TLS: w.TLS.loaded,
 	}
 	if w.Statuses.given {
 		webhook.Statuses = map[int]message.Kind{}
@@ -146,7 +146,7 @@ func resolveWebhook(section setting[webhookSection], dir folder) *Webhook {
 	}
 	if o := w.OAuth2.value; w.OAuth2.given {
 		webhook.OAuth2 = &OAuth2{
-			TokenURL: Secret(o.TokenURL.value), Scopes: texts[string](o.Scopes),
+			TokenURL: Secret(o.TokenURL.value), Scopes: texts[string](o.Scopes), Params: secrets(o.Params),
 			ClientID: string(o.ClientID.value), ClientSecret: Secret(o.ClientSecret.value),
 		}
 	}

@@ -63,6 +63,18 @@ func (t *token) parse(text string) error {
 	return nil
 }
 
+// tokenParam names a field of an OAuth2 token request.
+type tokenParam string
+
+func (p *tokenParam) parse(text string) error {
+	*p = tokenParam(text)
+	switch text {
+	case "grant_type", "client_id", "client_secret", "scope":
+		return errors.New("kzhost sets this parameter itself, from client-id, client-secret and scopes; remove it")
+	}
+	return nil
+}
+
 type method string
 
 func (m *method) parse(text string) error {

@@ -28,17 +28,17 @@ func newRoutes(opts Options) []*route {
 	for i, r := range opts.Routes {
 		log := opts.Log
 		if len(routes) > 1 {
-			log = log.With("route", r.Target.Match)
+			log = log.With("route", r.Target.Label())
 		}
 		routes[i] = &route{Route: r, throttle: throttle.New(opts.Queue, log)}
 	}
 	return routes
 }
 
-// match returns the first route for a routing key, or nil.
-func (c *Consumer) match(routingKey string) *route {
+// match returns the first route for a message, or nil.
+func (c *Consumer) match(routingKey string, version int) *route {
 	for _, r := range c.routes {
-		if message.MatchTopic(r.Target.Match, routingKey) {
+		if r.Target.Takes(routingKey, version) {
 			return r
 		}
 	}

@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/kzhost/kzhost/internal/dedup"
@@ -60,10 +61,11 @@ func (c *Consumer) walk(ctx context.Context, d *delivery) {
 // the body's memory.
 func (c *Consumer) admit(d *delivery) step {
 	m := &d.message
-	if d.route = c.match(m.RoutingKey); d.route == nil {
-		return reject("no route matches its routing key", "no route matches the routing key "+m.RoutingKey)
+	version := m.Version()
+	if d.route = c.match(m.RoutingKey, version); d.route == nil {
+		return reject("no route matches its routing key", fmt.Sprintf("no route matches the routing key %s at version %d", m.RoutingKey, version))
 	}
-	if err := c.Contract(m.RoutingKey, m.Version(), m.Body); err != nil {
+	if err := c.Contract(m.RoutingKey, version, m.Body); err != nil {
 		return reject("it is against its contract", err.Error())
 	}
 	if err := d.route.Effects.Admit(m); err != nil {

@@ -19,10 +19,12 @@ type compiler struct {
 	folder  *folder
 	files   map[string]string // by the URL that each was loaded as
 	used    map[string]bool
+
+	ignoreFormats bool
 }
 
-func newCompiler(f *folder) *compiler {
-	c := &compiler{library: jsonschema.NewCompiler(), folder: f, files: map[string]string{}, used: map[string]bool{}}
+func newCompiler(f *folder, ignoreFormats bool) *compiler {
+	c := &compiler{library: jsonschema.NewCompiler(), folder: f, files: map[string]string{}, used: map[string]bool{}, ignoreFormats: ignoreFormats}
 	c.library.DefaultDraft(jsonschema.Draft2020)
 	c.library.AssertFormat()
 	c.library.UseLoader(c)
@@ -37,6 +39,9 @@ func (c *compiler) compile(file string) (*schema, *Finding) {
 	for _, s := range reachable(root) {
 		if s.Ref != nil && s.DraftVersion < 2019 { // these drafts ignore what stands beside $ref; the library keeps some of it
 			*s = schema{Ref: s.Ref, Location: s.Location, DraftVersion: s.DraftVersion}
+		}
+		if c.ignoreFormats { // the library would still enforce them under the drafts before 2019
+			s.Format = nil
 		}
 		switch {
 		case s.DynamicRef != nil || s.RecursiveRef != nil:

@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/kzhost/kzhost/internal/config"
 )
 
 // Set is the contracts of one folder. It is immutable and safe for concurrent use.
@@ -30,16 +32,16 @@ type contract struct {
 
 // Load reads a folder of schemas. With no folder, the set checks nothing.
 // Its error is a Findings, with every problem of the folder.
-func Load(dir string) (*Set, error) {
+func Load(settings config.Contracts) (*Set, error) {
 	s := &Set{folder: &folder{}, contracts: map[event]*contract{}}
-	if dir == "" {
+	if settings.Dir == "" {
 		return s, nil
 	}
 	var found Findings
-	if s.folder, found = readFolder(dir); len(found) > 0 {
+	if s.folder, found = readFolder(settings.Dir); len(found) > 0 {
 		return nil, found
 	}
-	compiler := newCompiler(s.folder)
+	compiler := newCompiler(s.folder, settings.IgnoreFormats)
 	var unnamed []string
 	for _, file := range slices.Sorted(maps.Keys(s.folder.documents)) {
 		e, named := eventOf(file)

@@ -8,9 +8,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/kzhost/kzhost/internal/config"
 )
 
 type files = map[string]string
+
+func loadDir(dir string) (*Set, error) { return Load(config.Contracts{Dir: dir}) }
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -31,7 +35,7 @@ func write(t testing.TB, fs files) string {
 
 func load(t testing.TB, fs files) *Set {
 	t.Helper()
-	set, err := Load(write(t, fs))
+	set, err := loadDir(write(t, fs))
 	must(t, err)
 	return set
 }
@@ -62,7 +66,7 @@ func TestKeyAndVersionChooseTheFile(t *testing.T) {
 }
 
 func TestEventWithoutAContractCostsNoAllocation(t *testing.T) {
-	none, err := Load("")
+	none, err := loadDir("")
 	must(t, err)
 	body := []byte("not JSON")
 	for _, set := range []*Set{nil, none, only(t, "false")} {
@@ -74,7 +78,7 @@ func TestEventWithoutAContractCostsNoAllocation(t *testing.T) {
 
 func TestUnusableFolderIsRefusedWithTheCause(t *testing.T) {
 	for _, name := range []string{"e.json", "e.v0.json", "e.v01.json", "e.V1.json", "e-v1.json", "e.v1.JSON", "e.v1.yaml", "e.v1", "e.v1.json.txt", "e.*.v1.json", "Copy of e.v1.json", "sub/e.v1.json"} {
-		_, err := Load(write(t, files{name: "{}"}))
+		_, err := loadDir(write(t, files{name: "{}"}))
 		wantError(t, err, name+": is not named as a contract")
 	}
 	for want, fs := range map[string]files{
@@ -94,10 +98,10 @@ func TestUnusableFolderIsRefusedWithTheCause(t *testing.T) {
 		`relative $ref "n.json"`:                           {"e.v1.json": `{"$id":"urn:e","items":{"allOf":[{"$ref":"n.json"}]}}`, "n.json": `{}`},
 		"over the limit":                                   {"e.v1.json": strings.Repeat(" ", maxFileSize) + "{}"},
 	} {
-		_, err := Load(write(t, fs))
+		_, err := loadDir(write(t, fs))
 		wantError(t, err, want)
 	}
-	_, err := Load(filepath.Join(t.TempDir(), "absent"))
+	_, err := loadDir(filepath.Join(t.TempDir(), "absent"))
 	wantError(t, err, "absent: cannot be read")
 }
 
@@ -106,12 +110,12 @@ func TestNothingIsLoadedFromOutsideTheFolder(t *testing.T) {
 	file := filepath.Join(parent, "in", "e.v1.json")
 	for _, ref := range []string{"../outside.json", "file://" + parent + "/outside.json", parent + "/outside.json"} {
 		must(t, os.WriteFile(file, fmt.Appendf(nil, `{"$ref":%q}`, ref), 0o600))
-		_, err := Load(filepath.Dir(file))
+		_, err := loadDir(filepath.Dir(file))
 		wantError(t, err, "is not in the folder")
 	}
 	must(t, os.Remove(file))
 	must(t, os.Symlink("../outside.json", file))
-	_, err := Load(filepath.Dir(file))
+	_, err := loadDir(filepath.Dir(file))
 	wantError(t, err, "e.v1.json: cannot be read")
 }
 
@@ -137,7 +141,7 @@ func TestConfigMapIsReadThroughItsLinks(t *testing.T) {
 	for link, target := range (files{"..data": "..2030_01", "e.v1.json": "..data/e.v1.json", "shared": "..data/shared"}) {
 		must(t, os.Symlink(target, filepath.Join(dir, link)))
 	}
-	set, err := Load(dir)
+	set, err := loadDir(dir)
 	must(t, err)
 	wantError(t, set.Check("e", 1, []byte("true")), "must be integer")
 }

@@ -25,7 +25,7 @@ func Check(ctx context.Context, cfg *config.Config, opts Options, connect bool) 
 	}
 	l := &lineup{cfg: cfg}
 	defer l.discard()
-	_, err = contract.Load(cfg.ContractsDir)
+	_, err = contract.Load(cfg.Contracts)
 	errs := []error{err, h.openQueues(ctx, l, &lineup{})}
 	if !connect {
 		return nil, distinct(errs)

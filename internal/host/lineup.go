@@ -39,7 +39,7 @@ func ballastFor(l *lineup) []byte {
 // recipe is the same. It starts nothing; after an error, discard what it returns.
 func (h *host) prepare(ctx context.Context, cfg *config.Config, old *lineup) (l *lineup, err error) {
 	l = &lineup{cfg: cfg, tables: &outbox.Mappings{}, stores: map[storeRecipe]*store{}}
-	l.contracts, err = contract.Load(cfg.ContractsDir)
+	l.contracts, err = contract.Load(cfg.Contracts)
 	if err := errors.Join(err, h.openQueues(ctx, l, old)); err != nil {
 		return l, err // these need no server, so they do not wait for one
 	}

@@ -65,7 +65,7 @@ func (w *watcher) stamps() map[string]stamp {
 			}
 		}
 	}
-	_ = filepath.WalkDir(w.cfg.ContractsDir, func(path string, _ fs.DirEntry, _ error) error {
+	_ = filepath.WalkDir(w.cfg.Contracts.Dir, func(path string, _ fs.DirEntry, _ error) error {
 		if filepath.Ext(path) == ".json" {
 			add(path)
 		}

@@ -19,15 +19,15 @@ type ContractsReport struct {
 // expects. Given a folder of their earlier state, it checks the changes too.
 func CheckContracts(cfg *config.Config, against string) (ContractsReport, error) {
 	report := ContractsReport{Findings: contract.Findings{}}
-	if cfg.ContractsDir == "" {
+	if cfg.Contracts.Dir == "" {
 		return report, errors.New(cfg.Path + " has no contracts.dir; set it to a folder of <routing key>.v<version>.json files")
 	}
 	load := func(dir string) (*contract.Set, contract.Findings) {
-		set, err := contract.Load(dir)
+		set, err := contract.Load(config.Contracts{Dir: dir, IgnoreFormats: cfg.Contracts.IgnoreFormats})
 		found, _ := errors.AsType[contract.Findings](err)
 		return set, found
 	}
-	contracts, found := load(cfg.ContractsDir)
+	contracts, found := load(cfg.Contracts.Dir)
 	if contracts != nil {
 		report.Contracts = contracts.Len()
 	}

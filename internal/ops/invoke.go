@@ -36,9 +36,9 @@ func PluginQueue(cfg *config.Config, name string) (config.Queue, error) {
 	return config.Queue{}, fmt.Errorf("%s has no queue %q with a plugin; name one of %s", cfg.Path, name, strings.Join(names, ", "))
 }
 
-// targetFor returns the index of the first target that matches a routing key, or -1.
-func targetFor(targets []config.Target, routingKey string) int {
-	return slices.IndexFunc(targets, func(t config.Target) bool { return message.MatchTopic(t.Match, routingKey) })
+// targetFor returns the index of the first target that takes an event, or -1.
+func targetFor(targets []config.Target, routingKey string, version int) int {
+	return slices.IndexFunc(targets, func(t config.Target) bool { return t.Takes(routingKey, version) })
 }
 
 // Invoke calls, once with each message, the plugin of q that it is routed to, and
@@ -64,11 +64,11 @@ func Invoke(ctx context.Context, cfg *config.Config, q config.Queue, connect boo
 	}()
 	for _, m := range messages {
 		call := Invocation{ID: m.ID, Type: m.Type()}
-		switch i := targetFor(targets, m.RoutingKey); {
+		switch i := targetFor(targets, m.RoutingKey, m.Version()); {
 		case i < 0:
 			call.setOutcome(message.Outcome{Kind: message.Permanent, Reason: "no route matches its routing key"})
 		case targets[i].Wasm == nil:
-			call.Outcome, call.Reason = "skipped", fmt.Sprintf("the route %s leads to a webhook", targets[i].Match)
+			call.Outcome, call.Reason = "skipped", fmt.Sprintf("the route %s leads to a webhook", targets[i].Label())
 		default:
 			if loaded[i] == nil {
 				if loaded[i], err = loadRehearsal(ctx, cfg, targets[i].Queue, pool); err != nil {

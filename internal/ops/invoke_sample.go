@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,7 +22,8 @@ func Sample(cfg *config.Config, q config.Queue, m message.Message) *message.Mess
 	m.Queue, m.ContentType = q.Name, "application/json"
 	m.RoutingKey = cmp.Or(m.RoutingKey, sampleKey(q))
 	envelope := message.Envelope(cfg.Producer, m.RoutingKey, m.ID, time.Now())
-	defaults := envelope[:]
+	version, _ := pluginVersion(q.Targets(), m.RoutingKey)
+	defaults := append([]message.Header{{Name: message.HeaderVersion, Value: strconv.Itoa(version)}}, envelope[:]...)
 	if q.MessageID.Source == message.FromHeader {
 		defaults = append(defaults, message.Header{Name: q.MessageID.Name, Value: m.ID})
 	}
@@ -48,11 +50,25 @@ func sampleKey(q config.Queue) string {
 	}
 	for _, pattern := range patterns {
 		key := strings.NewReplacer("*", "sample", "#", "sample").Replace(pattern)
-		if i := targetFor(targets, key); i >= 0 && targets[i].Wasm != nil {
+		if _, reaches := pluginVersion(targets, key); reaches {
 			return key
 		}
 	}
 	return q.Name
+}
+
+// pluginVersion returns a version at which a routing key reaches a plugin: its own, if it can.
+func pluginVersion(targets []config.Target, routingKey string) (version int, reaches bool) {
+	versions := []int{message.VersionOf(routingKey)}
+	for _, t := range targets {
+		versions = append(versions, cmp.Or(t.Version, versions[0]))
+	}
+	for _, version := range versions {
+		if i := targetFor(targets, routingKey, version); i >= 0 && targets[i].Wasm != nil {
+			return version, true
+		}
+	}
+	return versions[0], false
 }
 
 // IsExported reports whether some JSON is a line of `dlq export`, and not a body.

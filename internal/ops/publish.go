@@ -90,7 +90,7 @@ type publisher struct {
 
 func newPublisher(o *Operator) *publisher {
 	p := &publisher{o: o, line: o.newLine("publish")}
-	p.load = sync.OnceValues(func() (*contract.Set, error) { return contract.Load(o.cfg.ContractsDir) })
+	p.load = sync.OnceValues(func() (*contract.Set, error) { return contract.Load(o.cfg.Contracts) })
 	flush := p.send
 	if p.table, p.home = o.cfg.HomeTable(); p.home {
 		flush = p.write

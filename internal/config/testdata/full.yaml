@@ -45,6 +45,9 @@ outbox:
         headers: null
         created-at: current_timestamp
         expiration: ttl
+        content-type: mime
+        priority: urgency
+        correlation-id: saga
         sequence: position
         published-at: null
         status: {column: state, pending: 0, published: 1, failed: 2}
@@ -77,7 +80,8 @@ queues:
       method: PUT
       statuses: {409: done, "404": permanent}
       format: cloudevents
-      oauth2: {token-url: "https://login/token", client-id: mail, client-secret: hush, scopes: send}
+      oauth2: {token-url: "https://login/token", client-id: mail, client-secret: hush, scopes: send, params: {audience: mail}}
+      proxy: http://user:hush@proxy:3128
   - name: ledger
     bind: evt.paid
     enabled: false
@@ -92,10 +96,11 @@ queues:
   - name: routed
     enabled: false
     routes:
-      - {match: evt.*, webhook: {url: "http://hook", token-file: token}}
+      - {match: evt.*, version: 2, webhook: {url: "http://hook", token-file: token}}
   - {name: delayed, dead-letter: false}
 contracts:
   dir: schemas
+  formats: ignore
 admin:
   listen: false
   token: hush
