@@ -118,7 +118,7 @@ func compiled(t *rapid.T, document any) *schema {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s, problem := newCompiler(&folder{documents: map[string]any{"s.json": decoded}}).compile("s.json")
+	s, problem := newCompiler(&folder{documents: map[string]any{"s.json": decoded}}, false).compile("s.json")
 	if problem != nil {
 		t.Fatal(problem)
 	}
@@ -202,7 +202,7 @@ func FuzzCompare(f *testing.F) {
 			if err != nil {
 				return nil
 			}
-			s, _ := newCompiler(&folder{documents: map[string]any{"e.v1.json": document}}).compile("e.v1.json")
+			s, _ := newCompiler(&folder{documents: map[string]any{"e.v1.json": document}}, false).compile("e.v1.json")
 			return s
 		}
 		have, want := compile(haveText), compile(wantText)
