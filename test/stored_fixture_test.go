@@ -20,6 +20,15 @@ const (
 	storedDir = "testdata/stored"
 	// storedSchema stands in database.sql for the schema of the test.
 	storedSchema = "SCHEMA_NAME"
+
+	// The queues that fixtures have from the second on.
+	storedOrdered   = "payments"
+	storedPaused    = "emails"
+	storedMigrating = "shipments"
+	storedBacklog   = "kzhost.backlog.shipments"
+	storedArrivals  = "kzhost.arrivals.shipments"
+	// storedUnlisted is bound to the migrating queue, though the file does not say so.
+	storedUnlisted = "evt.shipment.returned"
 )
 
 // storedBroker is broker.json: a vhost's definitions, and the messages of each queue.
@@ -30,7 +39,11 @@ type storedBroker struct {
 	Messages  map[string][]amqp.Publishing
 }
 
-type storedExchange struct{ Name, Type string }
+type storedExchange struct {
+	Name, Type string
+	Internal   bool       `json:",omitempty"`
+	Arguments  amqp.Table `json:",omitempty"`
+}
 
 type storedQueue struct {
 	Name      string
@@ -40,6 +53,7 @@ type storedQueue struct {
 type storedBinding struct {
 	Source, Destination string
 	Key                 string `json:"routing_key"`
+	To                  string `json:"destination_type"` // "exchange", or else a queue
 }
 
 // storedWorld is a world that is configured as one fixture is, with a Redis of its own.
@@ -56,6 +70,7 @@ func newStoredWorld(t *testing.T, fixture string) storedWorld {
 	t.Cleanup(func() { _ = w.redis.Close() })
 	for name, content := range map[string][]byte{
 		"kzhost.yaml": w.read("kzhost.yaml"), "plugin.wasm": w.read("plugin.wasm"), "redis-url": []byte(server.URL()),
+		"management-url": []byte(testenv.ManagementURL(t)),
 	} {
 		must(t, os.WriteFile(filepath.Join(w.dir, name), content, 0o600))
 	}
@@ -78,7 +93,7 @@ func (w storedWorld) call(key, id string) {
 }
 
 // restore fills the database, Redis and the broker from the fixture.
-func (w storedWorld) restore() {
+func (w storedWorld) restore() storedBroker {
 	t := w.t
 	t.Helper()
 	w.exec(strings.ReplaceAll(string(w.read("database.sql")), storedSchema, w.schema()))
@@ -93,23 +108,22 @@ func (w storedWorld) restore() {
 	must(t, w.withChannel(func(ch *amqp.Channel) error {
 		err := ch.Confirm(false)
 		for _, e := range broker.Exchanges {
-			err = errors.Join(err, ch.ExchangeDeclare(e.Name, e.Type, true, false, false, false, nil))
+			err = errors.Join(err, ch.ExchangeDeclare(e.Name, e.Type, true, false, e.Internal, false, e.Arguments))
 		}
 		for _, q := range broker.Queues {
 			_, refusal := ch.QueueDeclare(q.Name, true, false, false, false, q.Arguments)
 			err = errors.Join(err, refusal)
 		}
 		for _, b := range broker.Bindings {
-			err = errors.Join(err, ch.QueueBind(b.Destination, b.Key, b.Source, false, nil))
+			bind := ch.QueueBind
+			if b.To == "exchange" {
+				bind = ch.ExchangeBind
+			}
+			err = errors.Join(err, bind(b.Destination, b.Key, b.Source, false, nil))
 		}
 		for queue, messages := range broker.Messages {
-			// A parked message goes where its wait queue would send it half a minute later.
-			exchange := ""
-			key, _, _ := strings.Cut(queue, ".wait.")
-			if queue == ordersQueue {
-				exchange, key = eventsExchange, orderPlaced // as it first came
-			}
 			for _, m := range messages {
+				exchange, key := storedRoute(queue, m)
 				confirm, refusal := ch.PublishWithDeferredConfirm(exchange, key, false, false, m)
 				if refusal != nil || !confirm.Wait() {
 					return errors.Join(err, refusal, errors.New("the broker did not take "+m.MessageId))
@@ -118,6 +132,17 @@ func (w storedWorld) restore() {
 		}
 		return err
 	}))
+	return broker
+}
+
+// storedRoute returns the way by which a message came to its queue. A parked one
+// goes where its wait queue would send it a little later.
+func storedRoute(queue string, m amqp.Publishing) (exchange, key string) {
+	if work, _, parked := strings.Cut(queue, ".wait."); parked || m.Headers["x-original-routingKey"] != nil {
+		return "", work
+	}
+	key, _ = m.Headers["kz-type"].(string)
+	return eventsExchange, key
 }
 
 func storedDecode(t *testing.T, text []byte) (broker storedBroker) {

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -29,12 +30,14 @@ func TestStoredRecord(t *testing.T) {
 	w.exec(`CREATE TABLE notes (id text PRIMARY KEY, body text NOT NULL)`)
 	w.mustRun("db", "migrate")
 	w.hook.answer(func(c call) int {
-		switch c.id {
-		case "dead":
+		switch {
+		case c.queue == storedPaused:
+			return http.StatusServiceUnavailable
+		case c.id == "dead":
 			return c.reply(http.StatusUnprocessableEntity, "text/plain", "no such customer")
-		case "parked":
+		case c.id == "parked":
 			return http.StatusInternalServerError
-		case "claimed":
+		case c.id == "claimed", c.queue == storedOrdered && strings.HasSuffix(c.id, "/0002"):
 			c.hold(nil)
 		}
 		return http.StatusOK
@@ -49,16 +52,38 @@ func TestStoredRecord(t *testing.T) {
 	eventually(t, "each message has met its fate", func() bool {
 		return h.messages("done") == 2 && h.messages("parked") == 1 && h.messages("dead-lettered") == 1
 	})
+	const pausesAfter = 10
+	for _, id := range numbered("email", pausesAfter) {
+		w.call("evt.email.due", id)
+	}
+	h.awaitMessages(1+pausesAfter, "parked")
 	h.stop()
+	messages := map[string][]amqp.Publishing{}
+	take := func(queue string, n int) { messages[queue] = w.takeAsPublished(queue, n) }
+	take(storedPaused+".wait.10s", pausesAfter)
+	take(ordersQueue+".wait.30s", 1)
 
 	h = w.start()
 	w.call(orderPlaced, "claimed")
 	w.hook.awaitCall("claimed", 1)
-	eventually(t, "only the failed row is unpublished", func() bool { return w.pendingRows() == 1 })
+	for _, id := range inTurns(3, 1, 4) {
+		w.exec(`SELECT kzhost_publish('evt.payment.made', 1, jsonb_build_object('account', $1::text), message_id => $2)`, accountOf(id), id)
+		eventually(t, "only the failed row is unpublished", func() bool { return w.pendingRows() == 1 })
+	}
+	for _, id := range inTurns(3, 2, 2) {
+		w.hook.awaitCall(id, 1)
+	}
+	throughout(t, time.Second, "the first payments are done, and have time to be acked", func() bool { return h.messages("done") == 3 })
 	h.kill()
 	w.call(orderPlaced, "pending")
+	w.killMigration()
 
-	w.recordBroker(ordersQueue+".wait.30s", ordersQueue, ordersDLQ)
+	take(ordersQueue, 1)
+	take(ordersDLQ, 1)
+	take(storedBacklog, 5)
+	take(storedArrivals, 2)
+	take(storedOrdered, 9)
+	w.recordBroker(messages)
 	w.recordDatabase()
 	records := map[string]string{}
 	for _, key := range w.redis.Keys(t.Context(), "*").Val() {
@@ -67,24 +92,50 @@ func TestStoredRecord(t *testing.T) {
 	w.writeJSON("redis.json", records)
 }
 
-// recordBroker takes the one message of each queue.
-func (w storedWorld) recordBroker(queues ...string) {
+// killMigration leaves a classic queue half way to being the file's, with five messages
+// moved aside and two more that arrived afterwards.
+func (w storedWorld) killMigration() {
 	t := w.t
-	broker := storedBroker{Messages: map[string][]amqp.Publishing{}}
+	ship := func(key string, ids ...string) {
+		for _, id := range ids {
+			m := amqp.Publishing{MessageId: id, Headers: amqp.Table{"kz-type": key}, Body: []byte(`{"order": "` + id + `"}`)}
+			must(t, w.withChannel(func(ch *amqp.Channel) error { return publishConfirmed(ch, key, []amqp.Publishing{m}) }))
+		}
+	}
+	must(t, w.withChannel(deleteQueue(storedMigrating)))
+	w.declareQueue(storedMigrating, amqp.Table{"x-queue-type": "classic"}, "evt.shipment.sent", storedUnlisted)
+	ship("evt.shipment.sent", numbered("shipment", 5)...)
+
+	cmd := w.command(t.Context(), "command", "topology", "migrate", storedMigrating)
+	var progress hostLog
+	cmd.Stderr = &progress
+	must(t, cmd.Start())
+	eventually(t, "the messages are moved aside", func() bool { return strings.Contains(progress.String(), "replacing the queue") })
+	must(t, cmd.Process.Kill())
+	_ = cmd.Wait() // it reports the kill
+	ship(storedUnlisted, numbered("return", 2)...)
+}
+
+func (w storedWorld) takeAsPublished(queue string, n int) (messages []amqp.Publishing) {
+	for _, m := range w.takeMessages(queue, n) {
+		delete(m.Headers, "x-delivery-count") // the broker's own
+		messages = append(messages, amqp.Publishing{
+			Headers: m.Headers, ContentType: m.ContentType, DeliveryMode: m.DeliveryMode, CorrelationId: m.CorrelationId,
+			MessageId: m.MessageId, Timestamp: m.Timestamp.UTC(), Type: m.Type, AppId: m.AppId, Body: m.Body,
+		})
+	}
+	return messages
+}
+
+// recordBroker writes the vhost's definitions, and the messages that were taken from its queues.
+func (w storedWorld) recordBroker(messages map[string][]amqp.Publishing) {
+	t := w.t
+	broker := storedBroker{Messages: messages}
 	w.list("exchanges", &broker.Exchanges)
 	w.list("queues", &broker.Queues)
 	w.list("bindings", &broker.Bindings)
 	broker.Exchanges = slices.DeleteFunc(broker.Exchanges, func(e storedExchange) bool { return e.Name == "" || strings.HasPrefix(e.Name, "amq.") })
 	broker.Bindings = slices.DeleteFunc(broker.Bindings, func(b storedBinding) bool { return b.Source == "" })
-
-	for _, queue := range queues {
-		m := w.takeMessages(queue, 1)[0]
-		delete(m.Headers, "x-delivery-count") // the broker's own
-		broker.Messages[queue] = []amqp.Publishing{{
-			Headers: m.Headers, ContentType: m.ContentType, DeliveryMode: m.DeliveryMode, CorrelationId: m.CorrelationId,
-			MessageId: m.MessageId, Timestamp: m.Timestamp.UTC(), Type: m.Type, AppId: m.AppId, Body: m.Body,
-		}}
-	}
 	w.writeJSON("broker.json", broker)
 	if again := storedDecode(t, w.read("broker.json")); !reflect.DeepEqual(again.Messages, broker.Messages) {
 		t.Errorf("JSON lost a type:\n%#v\n%#v", broker.Messages, again.Messages)

@@ -3,6 +3,7 @@ package test
 import (
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,8 +19,9 @@ func TestStoredStateOfEarlierVersionsOpens(t *testing.T) {
 	for _, dump := range dumps {
 		fixture := filepath.Dir(dump)
 		t.Run(filepath.Base(fixture), func(t *testing.T) {
+			t.Parallel()
 			w := newStoredWorld(t, fixture)
-			w.restore()
+			stored := w.restore().Messages
 			w.exec(`UPDATE kzhost_claims SET expires_at = now() + interval '1 hour'`)
 			w.hook.answer(func(c call) int {
 				if c.id == "parks-again" {
@@ -29,16 +31,24 @@ func TestStoredStateOfEarlierVersionsOpens(t *testing.T) {
 			})
 
 			// No `db migrate` comes first: replacing the binary must be enough.
+			moved := slices.Concat(stored[storedBacklog], stored[storedArrivals])
+			if len(moved) > 0 {
+				w.wantMigrationFinishes(len(moved))
+			}
 			w.mustRun("check", "--connect")
 			w.wantOutput("No differences", "topology", "plan")
 			h := w.start()
 
+			w.wantEachDelivered(storedMigrating, moved)
+			w.wantEachDelivered(storedPaused, stored[storedPaused+".wait.10s"])
 			w.wantRowsOpen()
 			w.wantDoneRecordsOpen(h)
 			w.wantParkedMessageOpens(h)
 			w.wantDeadLetterOpens()
 			w.wantPluginRuns()
+			w.wantCalls(0, storedIDs(stored[storedOrdered])...) // the crashed host's lease still holds
 			w.wantClaimOpens()
+			w.wantOrderHolds(storedIDs(stored[storedOrdered]))
 
 			w.mustRun("db", "migrate")
 			w.call(orderPlaced, "migrated")
@@ -122,4 +132,56 @@ func (w storedWorld) wantClaimOpens() {
 	w.wantCalls(0, "claimed")
 	w.exec(`UPDATE kzhost_claims SET expires_at = now() WHERE expires_at > now() + interval '30 minutes'`)
 	w.wantDelivered("claimed", "1")
+}
+
+func storedIDs(messages []amqp.Publishing) (ids []string) {
+	for _, m := range messages {
+		ids = append(ids, m.MessageId)
+	}
+	return ids
+}
+
+// wantMigrationFinishes checks that a killed migration is known as one, and ends with its n messages and its bindings.
+func (w storedWorld) wantMigrationFinishes(n int) {
+	if r := w.run("run"); r.code != 1 || !strings.Contains(r.stderr, "is being migrated") {
+		w.t.Fatalf("a host must keep away: exit %d, %s", r.code, r.stderr)
+	}
+	w.wantOutput(storedUnlisted, "topology", "migrate", storedMigrating)
+	if depth := w.depth(storedMigrating); depth != n {
+		w.t.Errorf("the new queue has %d messages, want %d", depth, n)
+	}
+	// With that binding gone, the plan must find nothing else.
+	must(w.t, w.withChannel(func(ch *amqp.Channel) error {
+		return ch.QueueUnbind(storedMigrating, storedUnlisted, eventsExchange, nil)
+	}))
+}
+
+// wantEachDelivered checks that messages reach the webhook once, as they were first published, and with no attempt spent.
+func (w storedWorld) wantEachDelivered(queue string, messages []amqp.Publishing) {
+	w.awaitDone(queue, storedIDs(messages)...)
+	w.wantCalls(1, storedIDs(messages)...)
+	for _, m := range messages {
+		c := w.hook.awaitCall(m.MessageId, 1)
+		key, _ := m.Headers["kz-type"].(string)
+		w.wantRequestHeaders(c, map[string]string{"kz-attempt": "1", "kz-routing-key": key, "kz-header-kz-parked": "", "kz-header-kz-moved": ""})
+		if string(c.body) != string(m.Body) {
+			w.t.Errorf("%q has the body %s", m.MessageId, c.body)
+		}
+	}
+}
+
+// wantOrderHolds checks that each account's waiting payments are handled once, and one after the other.
+func (w storedWorld) wantOrderHolds(ids []string) {
+	w.awaitDone(storedOrdered, ids...)
+	w.wantCalls(1, ids...)
+	previous := map[string]call{}
+	for _, c := range w.hook.calls() {
+		if c.queue != storedOrdered {
+			continue
+		}
+		if before := previous[accountOf(c.id)]; c.id < before.id || c.began.Before(before.ended) {
+			w.t.Errorf("%s was called out of turn, after or beside %s", c.id, before.id)
+		}
+		previous[accountOf(c.id)] = c
+	}
 }
