@@ -41,6 +41,9 @@ func hostQuery(statement *byte, length uint32) uint32
 //go:wasmimport kz_v1 http
 func hostHTTP(head *byte, headLength uint32, body *byte, bodyLength uint32) uint32
 
+//go:wasmimport kz_v1 content
+func hostContent() uint32
+
 //go:wasmimport kz_v1 read_answer
 func hostReadAnswer(answer *byte, capacity uint32) uint32
 
@@ -110,6 +113,12 @@ func sendHTTP(head, body []byte) (abi.Result, []byte) {
 	asking.Lock()
 	defer asking.Unlock()
 	return withAnswer(hostHTTP(unsafe.SliceData(head), uint32(len(head)), unsafe.SliceData(body), uint32(len(body))))
+}
+
+func askContent() (abi.Result, []byte) {
+	asking.Lock()
+	defer asking.Unlock()
+	return withAnswer(hostContent())
 }
 
 func withAnswer(result uint32) (abi.Result, []byte) {

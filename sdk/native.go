@@ -35,3 +35,6 @@ func sendEmit(eventType string, version int, payload []byte) {
 func sendQuery(statement []byte) (abi.Result, []byte) { return testHost().Query(statement) }
 
 func sendHTTP(head, body []byte) (abi.Result, []byte) { return testHost().HTTP(head, body) }
+
+// askContent is never reached, since sdktest takes a body as already decoded.
+func askContent() (abi.Result, []byte) { return abi.Error, []byte("only kzhost decodes bodies") }

@@ -1,10 +1,7 @@
 package broker
 
 import (
-	"encoding/json"
-	"fmt"
 	"strings"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -48,6 +45,10 @@ func (r *Received) Message() message.Message {
 		ContentEncoding: r.raw.ContentEncoding,
 		Headers:         headers,
 		Body:            r.raw.Body,
+		Properties: message.Properties{
+			CorrelationID: r.raw.CorrelationId, ReplyTo: r.raw.ReplyTo, Type: r.raw.Type,
+			AppID: r.raw.AppId, Priority: r.raw.Priority, Timestamp: r.raw.Timestamp,
+		},
 	}
 }
 
@@ -84,25 +85,6 @@ func isBookkeeping(header string) bool {
 // IsDeathRecord reports whether the broker writes that header as it dead-letters a message.
 func IsDeathRecord(header string) bool {
 	return header == "x-death" || strings.HasPrefix(header, "x-first-death-") || strings.HasPrefix(header, "x-last-death-")
-}
-
-// Text renders a header's value as message.Header describes; an absent one is "".
-func Text(value any) string {
-	switch v := value.(type) {
-	case nil:
-		return ""
-	case string:
-		return v
-	case []byte:
-		return string(v)
-	case time.Time:
-		return v.UTC().Format(time.RFC3339)
-	}
-	text, err := json.Marshal(value)
-	if err != nil {
-		return fmt.Sprint(value) // NaN, and times past the year 9999
-	}
-	return string(text)
 }
 
 // Int returns a header's value if it is a 32-bit or 64-bit integer, and otherwise 0.

@@ -51,7 +51,7 @@ func (m *Message) Version() int {
 	return VersionOf(m.RoutingKey)
 }
 
-// CorrelationID returns the envelope's correlation id, or "" if there is none.
+// CorrelationID returns the envelope's correlation id, or else the AMQP property.
 func (m *Message) CorrelationID() string {
-	return m.Header(HeaderCorrelationID)
+	return cmp.Or(m.Header(HeaderCorrelationID), m.Properties.CorrelationID)
 }

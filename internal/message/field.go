@@ -43,25 +43,40 @@ func ParseField(text string) (Field, error) {
 	return Field{}, errors.New("must be property, routing-key, header:NAME or body:/json/pointer")
 }
 
-// Of returns the field's value as text, or "" if the message has none. A JSON
-// string loses its quotes; any other JSON stands as it was written.
+// Of is Read for those to whom a body that cannot be read simply has no such value.
 func (f Field) Of(m *Message) string {
+	value, _ := f.Read(m)
+	return value
+}
+
+// Read returns the field's value as text, or "" if the message has none. A JSON
+// string loses its quotes; any other JSON stands as it was written.
+//
+// It fails if the value may well be in the body but cannot be got at. A body that is
+// empty, or is of another type such as text/csv, just has none.
+func (f Field) Read(m *Message) (string, error) {
 	switch f.Source {
 	case FromRoutingKey:
-		return m.RoutingKey
+		return m.RoutingKey, nil
 	case FromHeader:
-		return m.Header(f.Name)
-	case FromBody:
-		return pointedAt(m.Body, f.Name)
-	default:
-		return m.ID
+		return m.Header(f.Name), nil
+	case FromProperty:
+		return m.ID, nil
 	}
+	switch content, err := m.Content(); {
+	case err != nil || len(content) == 0:
+		return "", err
+	case json.Valid(content): // gjson would make something of any bytes
+		return pointedAt(content, f.Name), nil
+	case m.Format().Unknown:
+		return "", errors.New("the body is not JSON, and has an encoding that kzhost does not know")
+	case m.MayBeJSON():
+		return "", errors.New("the body is not JSON")
+	}
+	return "", nil
 }
 
 func pointedAt(body []byte, pointer string) string {
-	if !json.Valid(body) { // gjson would make something of any bytes
-		return ""
-	}
 	steps := strings.Split(pointer[1:], "/")
 	for i, step := range steps {
 		steps[i] = gjson.Escape(strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~"))

@@ -16,11 +16,14 @@ type Message struct {
 	ContentEncoding string
 	Attempt         int // from 1
 	Headers         []Header
-	Body            []byte
+	Properties      Properties
+	Body            []byte // as it was published; Content decodes it
+
+	decoding *decoding
 }
 
 // Header is an AMQP header as text. Strings and byte arrays are unchanged, a
-// time is RFC 3339, and any other value is JSON.
+// time is RFC 3339, a decimal has all its places, and any other value is JSON.
 type Header struct {
 	Name, Value string
 }

@@ -13,13 +13,14 @@ import (
 func TestHeadOfABI1NeverChanges(t *testing.T) {
 	var in instance
 	in.encodeHead(&message.Message{
-		ID: "id", RoutingKey: "k.v3", Attempt: 2,
+		ID: "id", RoutingKey: "k.v3", Attempt: 2, ContentType: "a/b", ContentEncoding: "br",
 		Headers: []message.Header{{Name: "kz-type", Value: "t"}, {Name: "kz-correlation-id", Value: "c"}},
 	})
 	got := in.head
 	const want = "\x02\x00\x00\x00" + "\x03\x00\x00\x00" +
 		"\x02\x00\x00\x00id" + "\x01\x00\x00\x00t" + "\x04\x00\x00\x00k.v3" + "\x01\x00\x00\x00c" +
-		"\x2a\x00\x00\x00" + "\x07\x00\x00\x00kz-type\x01\x00\x00\x00t" + "\x11\x00\x00\x00kz-correlation-id\x01\x00\x00\x00c"
+		"\x2a\x00\x00\x00" + "\x07\x00\x00\x00kz-type\x01\x00\x00\x00t" + "\x11\x00\x00\x00kz-correlation-id\x01\x00\x00\x00c" +
+		"\x03\x00\x00\x00a/b" + "\x02\x00\x00\x00br" + "\x01\x00\x00\x00"
 	if string(got) != want {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
@@ -29,6 +30,7 @@ func TestImportsOfABI1NeverChange(t *testing.T) {
 	offered := mustLoad(t, writeModule(t, tiny{}.encode())).program.runtime.Module("kz_v1").ExportedFunctionDefinitions()
 	for name, want := range map[string]string{
 		"read_message":    "(i32, i32) -> ()",
+		"content":         "() -> (i32)",
 		"set_reason":      "(i32, i32) -> ()",
 		"set_retry_after": "(i32) -> ()",
 		"config":          "(i32, i32, i32, i32) -> (i32)",

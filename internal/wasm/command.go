@@ -41,6 +41,12 @@ func (in *instance) withInput(sandbox wazero.ModuleConfig, m *message.Message) w
 	set("ATTEMPT", strconv.Itoa(m.Attempt))
 	set("QUEUE", m.Queue)
 	set("CONTENT_TYPE", m.ContentType)
+	if m.ContentEncoding != "" {
+		set("CONTENT_ENCODING", m.ContentEncoding)
+	}
+	for name, value := range m.EachProperty {
+		set("PROPERTY_"+name, value)
+	}
 	for _, key := range slices.Sorted(maps.Keys(in.grants.Config)) {
 		set("CONFIG_"+key, in.grants.Config[key].Reveal())
 	}

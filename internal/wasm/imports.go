@@ -47,6 +47,7 @@ func instantiateImports(ctx context.Context, runtime wazero.Runtime) error {
 		builder.NewFunctionBuilder().WithGoFunction(call, slices.Repeat(one, params), slices.Repeat(one, results)).Export(name)
 	}
 	export("read_message", 2, 0, (*instance).readMessage)
+	export("content", 0, 1, (*instance).content)
 	export("set_reason", 2, 0, (*instance).setReason)
 	export("set_retry_after", 1, 0, (*instance).setRetryAfter)
 	export("config", 4, 1, (*instance).config)
@@ -73,12 +74,18 @@ func (in *instance) view(pointer, length uint64) []byte {
 // encodeHead leaves m's head for readMessage.
 func (in *instance) encodeHead(m *message.Message) {
 	in.headers = in.headers[:0]
+	for name, value := range m.EachProperty {
+		if name = abi.PropertyPrefix + name; m.Header(name) == "" { // names stay unique
+			in.headers = in.headers.Append(name, value)
+		}
+	}
 	for _, h := range m.Headers {
 		in.headers = in.headers.Append(h.Name, h.Value)
 	}
 	in.head = abi.Head{
 		Attempt: m.Attempt, Version: m.Version(), ID: m.ID, Type: m.Type(),
 		RoutingKey: m.RoutingKey, CorrelationID: m.CorrelationID(), Headers: in.headers,
+		ContentType: m.ContentType, ContentEncoding: m.ContentEncoding, Encoded: m.Encoded(),
 	}.Append(in.head[:0])
 }
 
@@ -89,6 +96,17 @@ func (in *instance) readMessage(stack []uint64) {
 	body := in.call.message.Body
 	copy(in.view(stack[0], uint64(len(in.head))), in.head)
 	copy(in.view(stack[1], uint64(len(body))), body)
+}
+
+// content answers with the decoded body. The body itself stays as it was published, for
+// plugins that store it, forward it or decode it themselves.
+func (in *instance) content(stack []uint64) {
+	in.requireMessage("content")
+	content, err := in.call.message.Content()
+	in.call.answer, stack[0] = content, uint64(abi.OK)
+	if err != nil {
+		in.call.answer, stack[0] = []byte(err.Error()), uint64(abi.Error)
+	}
 }
 
 func (in *instance) setReason(stack []uint64) {

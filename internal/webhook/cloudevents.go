@@ -35,9 +35,14 @@ func (c *cloudEvents) describe(h *head, m *message.Message, id string) {
 	if !c.fixedSource {
 		h.addAttribute("ce-source", sourceOf(m))
 	}
-	// A receiver refuses the whole event over a time that it cannot read.
-	if at, err := time.Parse(time.RFC3339, m.Header(message.HeaderOccurredAt)); err == nil {
-		h.addAttribute("ce-time", at.Format(time.RFC3339Nano))
+	at, err := time.Parse(time.RFC3339, m.Header(message.HeaderOccurredAt))
+	if err != nil {
+		at = m.Properties.Timestamp.UTC()
+	}
+	// A receiver refuses the whole event over a time that it cannot read, such as
+	// milliseconds taken for seconds, whose year has five digits.
+	if text, err := at.MarshalText(); err == nil && !at.IsZero() {
+		h.addAttribute("ce-time", string(text))
 	}
 }
 

@@ -19,6 +19,14 @@ func (h *head) add(name, value string) {
 	}
 }
 
+// addProperty appends an AMQP property, unless it is not set.
+func (h *head) addProperty(name, value string) {
+	if value != "" {
+		*h = append(*h, message.PropertyPrefix...)
+		h.add(name, value)
+	}
+}
+
 // addForeign appends a publisher's own header, under a name that no other has.
 func (h *head) addForeign(header message.Header) {
 	*h = append(*h, "kz-header-"...)

@@ -71,12 +71,15 @@ func (r *request) appendHead(ctx context.Context, h head, m *message.Message, to
 		h.addRaw("Authorization", "Bearer "+token)
 	}
 	h.add("Content-Length", strconv.Itoa(len(m.Body)))
+	format := m.Format()
 	if !r.fixedType {
-		h.add("Content-Type", m.ContentType)
+		h.addContentType(m, format)
 	}
-	h.add("Content-Encoding", m.ContentEncoding)
+	h.addContentEncoding(m, format)
 	h.add("Idempotency-Key", m.ID)
-	h.add("X-Request-Id", m.CorrelationID())
+	correlationID := m.CorrelationID()
+	h.add("X-Request-Id", correlationID)
+	h.add(message.HeaderCorrelationID, correlationID)
 	h.add("kz-routing-key", m.RoutingKey)
 	h.add("kz-queue", m.Queue)
 	h.add("kz-attempt", strconv.Itoa(m.Attempt))
@@ -94,11 +97,14 @@ func (r *request) appendHead(ctx context.Context, h head, m *message.Message, to
 		r.events.describe(&h, m, id)
 	}
 
+	for name, value := range m.EachProperty {
+		h.addProperty(name, value)
+	}
 	for _, header := range m.Headers {
 		switch header.Name {
-		case message.HeaderType, message.HeaderVersion, message.HeaderProducer,
-			message.HeaderCorrelationID, message.HeaderOccurredAt:
+		case message.HeaderType, message.HeaderVersion, message.HeaderProducer, message.HeaderOccurredAt:
 			h.add(header.Name, header.Value)
+		case message.HeaderCorrelationID: // sent above
 		case "traceparent", "tracestate": // ctx has the span that continues them
 		default:
 			h.addForeign(header)

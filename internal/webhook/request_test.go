@@ -97,8 +97,9 @@ func TestAnyBytesArriveDecodableAndInjectNothing(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		name, value := text.Draw(rt, "name"), text.Draw(rt, "value")
 		m := &message.Message{
-			ID: value, Queue: value, RoutingKey: value, ContentType: value, ContentEncoding: value, Attempt: 1,
-			Headers: []message.Header{{Name: name, Value: value}, {Name: message.HeaderCorrelationID, Value: value}},
+			ID: value, Queue: value, RoutingKey: value, ContentType: value, Attempt: 1,
+			Properties: message.Properties{ReplyTo: value},
+			Headers:    []message.Header{{Name: name, Value: value}, {Name: message.HeaderCorrelationID, Value: value}},
 		}
 		if o := call(t, w, m); o.Kind != message.Done {
 			rt.Fatalf("not delivered: %+v", o)
@@ -131,7 +132,7 @@ func TestMessageWithoutIDIsNeverMistakenForADuplicate(t *testing.T) {
 	bare := &message.Message{Queue: "mail", Attempt: 1, Body: []byte("same")}
 
 	expect(t, call(t, openURL(t, address), bare), message.Done, "")
-	if r := await(t, requests); len(r.Header) != 4 { // the length, the agent, the queue and the attempt
+	if r := await(t, requests); len(r.Header) != 5 { // the length, the type, the agent, the queue and the attempt
 		t.Errorf("headers were made up: %v", r.Header)
 	}
 

@@ -20,7 +20,7 @@ const (
 // Result is how a query or an HTTP request ends. A greater one weighs more in Settle.
 type Result uint32
 
-// The results of the imports query and http.
+// The results of the imports query, http and content.
 const (
 	OK Result = iota
 	Error

@@ -2,11 +2,16 @@ package abi
 
 import "unsafe"
 
+// PropertyPrefix goes before an AMQP property's name to make the header that holds it.
+const PropertyPrefix = "kz-property-"
+
 // Head is all of a message but its body.
 type Head struct {
 	Attempt, Version                    int
 	ID, Type, RoutingKey, CorrelationID string
 	Headers                             Headers
+	ContentType, ContentEncoding        string
+	Encoded                             bool // the import content may give something other than the body
 }
 
 // Append appends the frame that read_message copies. New fields go at its end, where older plugins ignore them.
@@ -15,7 +20,12 @@ func (h Head) Append(frame []byte) []byte {
 	for _, text := range [...]string{h.ID, h.Type, h.RoutingKey, h.CorrelationID} {
 		frame = AppendString(frame, text)
 	}
-	return AppendString(frame, []byte(h.Headers))
+	frame = AppendString(frame, []byte(h.Headers))
+	frame = AppendString(AppendString(frame, h.ContentType), h.ContentEncoding)
+	if h.Encoded {
+		return AppendNumber(frame, 1)
+	}
+	return AppendNumber(frame, 0)
 }
 
 // DecodeHead reads a frame that the host wrote. Its strings share the frame's memory,
@@ -23,13 +33,16 @@ func (h Head) Append(frame []byte) []byte {
 func DecodeHead(frame []byte) Head {
 	r := NewReader(frame)
 	return Head{
-		Attempt:       int(r.Number()),
-		Version:       int(r.Number()),
-		ID:            shared(r.Bytes()),
-		Type:          shared(r.Bytes()),
-		RoutingKey:    shared(r.Bytes()),
-		CorrelationID: shared(r.Bytes()),
-		Headers:       r.Bytes(),
+		Attempt:         int(r.Number()),
+		Version:         int(r.Number()),
+		ID:              shared(r.Bytes()),
+		Type:            shared(r.Bytes()),
+		RoutingKey:      shared(r.Bytes()),
+		CorrelationID:   shared(r.Bytes()),
+		Headers:         r.Bytes(),
+		ContentType:     shared(r.Bytes()),
+		ContentEncoding: shared(r.Bytes()),
+		Encoded:         r.Number() != 0,
 	}
 }
 

@@ -26,14 +26,18 @@ import (
 
 // Call is a message, and the world that the handler finds around it. Every field is optional.
 type Call struct {
-	ID            string // "test-1" by default
-	Type          string // the routing key by default
-	Version       int    // 1 by default
-	RoutingKey    string // the type by default
-	CorrelationID string
-	Attempt       int // 1 by default
-	Headers       map[string]string
+	ID              string // "test-1" by default
+	Type            string // the routing key by default
+	Version         int    // 1 by default
+	RoutingKey      string // the type by default
+	CorrelationID   string
+	Attempt         int // 1 by default
+	Headers         map[string]string
+	Properties      map[string]string // by the names that m.Property takes, such as "reply-to"
+	ContentType     string
+	ContentEncoding string
 	// Body is used as it is if it is a string or a []byte, or else marshalled as JSON.
+	// It stands for m.Content too, so give it as kzhost would have decoded it.
 	Body any
 
 	// Config stands for wasm.config, in place of what InitConfig set.
@@ -97,7 +101,11 @@ func (c Call) body() ([]byte, error) {
 func (c Call) head() []byte {
 	head := abi.Head{
 		Attempt: cmp.Or(c.Attempt, 1), Version: cmp.Or(c.Version, 1), ID: cmp.Or(c.ID, "test-1"),
-		Type: cmp.Or(c.Type, c.RoutingKey), RoutingKey: cmp.Or(c.RoutingKey, c.Type), CorrelationID: c.CorrelationID,
+		Type: cmp.Or(c.Type, c.RoutingKey), RoutingKey: cmp.Or(c.RoutingKey, c.Type),
+		CorrelationID: cmp.Or(c.CorrelationID, c.Properties["correlation-id"]), ContentType: c.ContentType, ContentEncoding: c.ContentEncoding,
+	}
+	for name, value := range c.Properties {
+		head.Headers = head.Headers.Append(abi.PropertyPrefix+name, value)
 	}
 	for name, value := range c.Headers {
 		head.Headers = head.Headers.Append(name, value)
