@@ -135,7 +135,11 @@ func printDeadLetter(r deadletter.Record) {
 	printField("detail", r.Detail)
 	printField("properties", values(r.Properties))
 	printField("headers", values(r.Headers))
-	printField("body", encodedText(r.Body, r.BodyEncoding))
+	if r.Content != "" {
+		printField("body", encodedText(r.Content, "decoded"))
+	} else {
+		printField("body", encodedText(r.Body, r.BodyEncoding))
+	}
 }
 
 func (a *app) dlqExportCommand() *cobra.Command {

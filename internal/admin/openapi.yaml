@@ -625,6 +625,7 @@ components:
         headers: {type: object, additionalProperties: {$ref: "#/components/schemas/Value"}}
         body: {type: string}
         bodyEncoding: {type: string, description: base64 if the body is not UTF-8}
+        content: {type: string, description: The body decoded if it is compressed or otherwise encoded text}
     Value:
       type: object
       required: [type, value]

@@ -14,12 +14,14 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/kzhost/kzhost/internal/batch"
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/dedup"
 	"github.com/kzhost/kzhost/internal/health"
+	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/timing"
 	"github.com/kzhost/kzhost/internal/topology"
 )
@@ -29,7 +31,7 @@ type Options struct {
 	Queue  config.Queue
 	Routes []Route
 	// Contract fails for a message that is against its contract.
-	Contract func(routingKey string, version int, body []byte) error
+	Contract func(*message.Message) error
 
 	Store     *dedup.Store // nil for no dedup
 	Dialer    *broker.Dialer
@@ -53,6 +55,8 @@ type Consumer struct {
 	uncommitted *semaphore.Weighted // bytes of effects whose calls have ended
 	waitingRoom *semaphore.Weighted // half of the prefetch, for messages that wait unacked
 
+	warnOfNoID rate.Sometimes
+
 	work context.Context // for what has begun
 
 	copies *batch.Group[copyRequest]
@@ -71,6 +75,7 @@ func New(work context.Context, opts Options) (c *Consumer, err error) {
 		window:      window{size: opts.Queue.Prefetch, full: opts.Queue.Prefetch},
 		uncommitted: semaphore.NewWeighted(broker.MaxHeldBytes),
 		waitingRoom: semaphore.NewWeighted(int64(opts.Queue.Prefetch / 2)),
+		warnOfNoID:  rate.Sometimes{Interval: time.Hour},
 		waitQueues:  map[string]bool{},
 	}
 	if opts.Queue.OrderBy != nil {

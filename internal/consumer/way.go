@@ -65,7 +65,10 @@ func (c *Consumer) admit(d *delivery) step {
 	if d.route = c.match(m.RoutingKey, version); d.route == nil {
 		return reject("no route matches its routing key", fmt.Sprintf("no route matches the routing key %s at version %d", m.RoutingKey, version))
 	}
-	if err := c.Contract(m.RoutingKey, version, m.Body); err != nil {
+	if err := c.checkFields(d); err != nil {
+		return reject("its body cannot be read", err.Error())
+	}
+	if err := c.Contract(m); err != nil {
 		return reject("it is against its contract", err.Error())
 	}
 	if err := d.route.Effects.Admit(m); err != nil {

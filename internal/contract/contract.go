@@ -14,6 +14,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/message"
 )
 
 // Set is the contracts of one folder. It is immutable and safe for concurrent use.
@@ -79,17 +80,7 @@ func (s *Set) Len() int { return len(s.contracts) }
 // Check returns an error, which names the path and the rule, if the body breaks
 // the event's contract. An event without one passes, as all do in a nil set.
 func (s *Set) Check(routingKey string, version int, body []byte) error {
-	if s == nil || len(s.contracts) == 0 {
-		return nil
-	}
-	c := s.find(event{routingKey, version})
-	if c == nil {
-		return nil
-	}
-	if err := c.check(body); err != nil {
-		return fmt.Errorf("breaks the contract %s: %w", c.file, err)
-	}
-	return nil
+	return s.checkAs(event{routingKey, version}, &message.Message{Body: body})
 }
 
 // find falls back on the version that a key itself ends in.

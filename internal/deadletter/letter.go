@@ -1,7 +1,6 @@
 package deadletter
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -65,7 +64,7 @@ func take(r *broker.Received, dlq string, id message.Field) *Taken {
 	t.Message.RoutingKey = t.RoutingKey
 	t.Message.ID = id.Of(&t.Message)
 	t.ID, t.Type, t.Size, t.Group = t.Message.ID, t.Message.Type(), len(r.Body()), Mask(t.Reason)
-	t.CorrelationID = cmp.Or(t.Message.CorrelationID(), t.copy.CorrelationId)
+	t.CorrelationID = t.Message.CorrelationID()
 	if t.ID == "" {
 		t.Digest = fmt.Sprintf("%x", t.fingerprint())
 	}

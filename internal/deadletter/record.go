@@ -3,6 +3,7 @@ package deadletter
 import (
 	"encoding/base64"
 	"fmt"
+	"strconv"
 	"time"
 	"unicode/utf8"
 
@@ -25,6 +26,7 @@ type Record struct {
 	Headers      map[string]Value `json:"headers,omitempty"`
 	Body         string           `json:"body"`
 	BodyEncoding string           `json:"bodyEncoding,omitempty"` // "base64" if the body is not UTF-8
+	Content      string           `json:"content,omitempty"`      // the body decoded, if it is compressed or otherwise encoded text
 }
 
 // Value is a header or a property, with its type.
@@ -41,6 +43,7 @@ func (t *Taken) Record(queue string) Record {
 	p := t.unmoved()
 	r := Record{Format: RecordFormat, Queue: queue, Letter: t.Letter, Properties: map[string]Value{}, Headers: valuesOf(p.Headers)}
 	r.Body, r.BodyEncoding = encode(string(p.Body))
+	r.Content = contentOf(&t.Message)
 	for name, text := range map[string]string{
 		"message-id": p.MessageId, "correlation-id": p.CorrelationId, "content-type": p.ContentType,
 		"content-encoding": p.ContentEncoding, "reply-to": p.ReplyTo, "type": p.Type, "app-id": p.AppId,
@@ -116,6 +119,12 @@ func (r Record) Message() (m message.Message, err error) {
 		ID: property("message-id"), RoutingKey: r.RoutingKey,
 		ContentType: property("content-type"), ContentEncoding: property("content-encoding"),
 		Body: []byte(decode("body", Value{Value: r.Body, Encoding: r.BodyEncoding})),
+	}
+	priority, _ := strconv.ParseUint(property("priority"), 10, 8) // 0 if it is absent
+	timestamp, _ := time.Parse(time.RFC3339, property("timestamp"))
+	m.Properties = message.Properties{
+		CorrelationID: property("correlation-id"), ReplyTo: property("reply-to"), Type: property("type"),
+		AppID: property("app-id"), Priority: uint8(priority), Timestamp: timestamp,
 	}
 	for name, v := range r.Headers {
 		if !IsFailureHeader(name) && !IsNote(name) {

@@ -130,8 +130,9 @@ func (h *host) prepareQueue(ctx context.Context, q *queue, l, old *lineup) error
 		return err
 	}
 	q.consumer, err = consumer.New(q.work, consumer.Options{
-		Queue: q.settings, Routes: q.routes, Contract: h.checkContract,
-		Store: store, Dialer: h.dialer, Publisher: h.publisher, Topology: h.keeper,
+		Queue: q.settings, Routes: q.routes,
+		Contract: func(m *message.Message) error { return h.contracts.Load().CheckMessage(m) },
+		Store:    store, Dialer: h.dialer, Publisher: h.publisher, Topology: h.keeper,
 		Health: q.health, Log: h.Log.With("queue", q.settings.Name),
 		Tracer: h.telemetry.Tracer, Meter: h.telemetry.Meter,
 	})

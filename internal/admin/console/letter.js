@@ -35,6 +35,7 @@ function content(r) {
     r.detail && section("Stack or response", block(r.detail)),
     section(`Body · ${count(r.size, "byte")}${r.bodyEncoding ? ", shown in base64" : ""}`,
       block(r.bodyEncoding || r.body.length > shownCharacters ? r.body : indented(r.body))),
+    r.content && section("Body, decoded", block(r.content.length > shownCharacters ? r.content : indented(r.content))),
     r.headers && section("Headers", fields(r.headers)),
     r.properties && section("Properties", fields(r.properties)),
   ];
