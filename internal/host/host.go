@@ -20,6 +20,7 @@ import (
 	"github.com/kzhost/kzhost/internal/health"
 	"github.com/kzhost/kzhost/internal/telemetry"
 	"github.com/kzhost/kzhost/internal/topology"
+	"github.com/kzhost/kzhost/internal/webhook"
 )
 
 // Options holds what a host needs beside its file.
@@ -56,6 +57,7 @@ type host struct {
 
 	live      *live
 	contracts atomic.Pointer[contract.Set]
+	webhooks  webhook.Pools
 
 	life    context.Context // ends after the drain
 	support *errgroup.Group // of every service; one that fails ends life

@@ -107,7 +107,7 @@ func (h *host) openRoutes(ctx context.Context, q *queue) error {
 		if target.Wasm != nil {
 			handler, err = wasm.Load(ctx, target.Queue, effects.Query, h.Log.With("queue", target.Name))
 		} else {
-			handler, err = webhook.New(target.Queue, "kzhost/"+h.Version)
+			handler, err = webhook.New(target.Queue, "kzhost/"+h.Version, &h.webhooks)
 		}
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", target.Origin, err))

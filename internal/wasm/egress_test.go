@@ -56,7 +56,7 @@ func TestAllowHostsMatchesWholeNamesAndPorts(t *testing.T) {
 	}
 }
 
-func TestRequestsCarryTheTraceAndShareAConnection(t *testing.T) {
+func TestRequestsCarryTheTraceAndShareAConnectionUntilItIsOld(t *testing.T) {
 	const parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -75,6 +75,10 @@ func TestRequestsCarryTheTraceAndShareAConnection(t *testing.T) {
 	wantContains(t, first, `418 I'm a teapot ["a" "b"] POST /a?b=c ping m-7 `+parent)
 	if second := response(t, f.Handle(ctx, m)); second != first {
 		t.Errorf("the second request came another way:\n%s%s", first, second)
+	}
+	f.grants.egress.since = f.grants.egress.since.Add(-maxAge)
+	if third := response(t, f.Handle(ctx, m)); third == first {
+		t.Error("the connection outlived its greatest age")
 	}
 	if f.grants.egress.transport.Proxy != nil {
 		t.Error("requests may go through a proxy")

@@ -2,11 +2,11 @@ package webhook
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"net"
 	"net/http"
-	"reflect"
 	"sync"
 	"syscall"
 	"time"
@@ -19,6 +19,7 @@ import (
 const (
 	maxAnswerHead = 64 << 10
 	maxAnswerBody = 16 << 20 // of a 2xx, which is read to its end and discarded
+	maxInterim    = 100      // 1xx answers before the real one
 	maxKeptBody   = 64 << 10 // of any other answer; the rest is never read
 
 	// A request up to this size fits the socket's buffer, so writing it never
@@ -36,17 +37,17 @@ type conn struct {
 	socket    *net.TCPConn
 	stream    net.Conn // the socket, or TLS over it
 	head      head
+	opened    time.Time
 	idleSince time.Time
 }
 
 // answer is what an outcome needs of a response. One that is ok has only its status.
 type answer struct {
-	status      int
-	ok          bool // a 2xx that means done
-	contentType string
-	retryAfter  string
-	body        []byte
-	reusable    bool // the connection is ready for another request
+	status     int
+	ok         bool // a 2xx that means done
+	retryAfter string
+	body       []byte
+	reusable   bool // the connection is ready for another request
 }
 
 // close may be called from any goroutine. It bypasses TLS, whose farewell can block.
@@ -102,19 +103,14 @@ func (c *conn) read(statuses map[int]message.Kind) (answer, error) {
 }
 
 func readAnswer(reader *bufio.Reader, statuses map[int]message.Kind) (answer, error) {
-	// fasthttp would report any failure before the first byte as EOF.
-	if _, err := reader.Peek(1); err != nil {
-		return answer{}, err
-	}
 	resp := fasthttp.AcquireResponse()
 	defer fasthttp.ReleaseResponse(resp)
 	resp.StreamBody = true
-	if err := resp.Read(reader); err != nil { // passes over 1xx
+	if err := skipInterim(reader, &resp.Header); err != nil {
 		return answer{}, err
 	}
-	// StatusCode gives 200 for the 000 of a broken proxy, and nothing exported tells the two apart.
-	if reflect.ValueOf(&resp.Header).Elem().FieldByName("statusCode").IsZero() {
-		return answer{}, errors.New("the status is 000")
+	if err := resp.Read(reader); err != nil {
+		return answer{}, err
 	}
 	body := resp.BodyStream()
 	if body == nil {
@@ -127,12 +123,44 @@ func readAnswer(reader *bufio.Reader, statuses map[int]message.Kind) (answer, er
 	if a.ok {
 		return a, discard(body, resp.Header.ContentLength())
 	}
-	a.contentType = string(resp.Header.ContentType())
 	a.retryAfter = string(resp.Header.Peek(fasthttp.HeaderRetryAfter))
 	var err error
 	a.body, err = io.ReadAll(io.LimitReader(body, maxKeptBody))
 	a.reusable = a.reusable && err == nil && len(a.body) < maxKeptBody
 	return a, nil // the status stands, however the body ended
+}
+
+// skipInterim reads up to the final answer. It looks at each status before fasthttp does, which
+// reports the 000 of a broken proxy as 200, and any failure before the first byte as EOF.
+func skipInterim(reader *bufio.Reader, scratch *fasthttp.ResponseHeader) error {
+	for range maxInterim {
+		switch status, err := peekStatus(reader); {
+		case err != nil:
+			return err
+		case bytes.HasPrefix(status, []byte("0")):
+			return errors.New("the status is under 100")
+		case !bytes.HasPrefix(status, []byte("1")) || bytes.HasPrefix(status, []byte("101")):
+			return nil
+		}
+		if err := scratch.Read(reader); err != nil {
+			return err
+		}
+	}
+	return errors.New("too many interim answers")
+}
+
+// peekStatus waits for a whole status line, and returns it from the code on.
+func peekStatus(reader *bufio.Reader) ([]byte, error) {
+	for least := 1; ; least = reader.Buffered() + 1 {
+		if _, err := reader.Peek(least); err != nil {
+			return nil, err
+		}
+		buffered, _ := reader.Peek(reader.Buffered()) // it has that much
+		if line, _, whole := bytes.Cut(bytes.TrimLeft(buffered, "\r\n"), []byte("\n")); whole {
+			_, status, _ := bytes.Cut(line, []byte(" "))
+			return bytes.TrimLeft(status, " "), nil
+		}
+	}
 }
 
 // discard reads a body to its end.

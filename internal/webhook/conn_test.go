@@ -36,6 +36,7 @@ func TestEveryFramingIsUnderstood(t *testing.T) {
 		{"a stray second answer", "HTTP/1.1 500 Oops\r\nContent-Length: 0\r\n\r\n" + okAnswer, false, message.Failed, 3},
 		{"not HTTP", "220 mail ready\r\n\r\n", false, message.Failed, 3},
 		{"status 000", "HTTP/1.1 000 Unknown\r\nContent-Length: 0\r\n\r\n", false, message.Failed, 3},
+		{"status 000 after an interim", "HTTP/1.1 100 Continue\r\n\r\n\r\nHTTP/1.1  000 Unknown\r\nContent-Length: 0\r\n\r\n", false, message.Failed, 3},
 		{"no answer", "", true, message.Unavailable, 3},
 		{"cut headers", "HTTP/1.1 200 OK\r\nContent-Le", true, message.Unavailable, 3},
 		{"cut body", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nok", true, message.Unavailable, 3},

@@ -42,8 +42,13 @@ func largeEvent() *message.Message {
 
 func open(t testing.TB, cfg config.Webhook) *Webhook {
 	t.Helper()
+	return openIn(t, new(Pools), cfg)
+}
+
+func openIn(t testing.TB, pools *Pools, cfg config.Webhook) *Webhook {
+	t.Helper()
 	cfg.Method = cmp.Or(cfg.Method, http.MethodPost)
-	w, err := New(config.Queue{Timeout: patience, Webhook: &cfg}, "kzhost/test")
+	w, err := New(config.Queue{Timeout: patience, Webhook: &cfg}, "kzhost/test", pools)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -3,7 +3,6 @@ package webhook
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -32,18 +31,17 @@ type issuer struct {
 	fetchTime   time.Duration
 }
 
-func newOAuth2Bearer(cfg *config.Webhook, callTimeout time.Duration) *bearer {
+func newOAuth2Bearer(cfg *config.Webhook, proxy *url.URL, callTimeout time.Duration) *bearer {
 	// A fetch and a connect that both hang must end before their call does.
 	fetchTime := min(callTimeout/3, maxConnectTime)
 
-	// The issuer is often public while the webhook is private, so both kinds of authority count.
-	secured := cfg.TLS.Client()
-	if roots, err := x509.SystemCertPool(); err == nil && roots.AppendCertsFromPEM([]byte(cfg.TLS.CA.Reveal())) {
-		secured.RootCAs = roots
+	params := url.Values{}
+	for name, value := range cfg.OAuth2.Params {
+		params.Set(name, value.Reveal())
 	}
 	i := &issuer{
 		credentials: clientcredentials.Config{
-			TokenURL: cfg.OAuth2.TokenURL.Reveal(), Scopes: cfg.OAuth2.Scopes,
+			TokenURL: cfg.OAuth2.TokenURL.Reveal(), Scopes: cfg.OAuth2.Scopes, EndpointParams: params,
 			ClientID: cfg.OAuth2.ClientID, ClientSecret: cfg.OAuth2.ClientSecret.Reveal(),
 		},
 		client: &http.Client{
@@ -52,7 +50,9 @@ func newOAuth2Bearer(cfg *config.Webhook, callTimeout time.Duration) *bearer {
 			Transport: &http.Transport{
 				DialContext:            (&net.Dialer{Timeout: fetchTime}).DialContext,
 				TLSHandshakeTimeout:    fetchTime,
-				TLSClientConfig:        secured,
+				TLSClientConfig:        withSystemRoots(cfg.TLS),
+				Proxy:                  http.ProxyURL(proxy),
+				OnProxyConnectResponse: checkTunnel,
 				DisableKeepAlives:      true,
 				MaxResponseHeaderBytes: maxAnswerHead,
 			},
@@ -60,6 +60,14 @@ func newOAuth2Bearer(cfg *config.Webhook, callTimeout time.Duration) *bearer {
 		fetchTime: fetchTime,
 	}
 	return newBearer(i.fetch, rate.NewLimiter(fetchesPerSecond, fetchesAtOnce))
+}
+
+// checkTunnel names a proxy's refusal by its status. net/http's own error has only the proxy's words.
+func checkTunnel(_ context.Context, _ *url.URL, _ *http.Request, answer *http.Response) error {
+	if answer.StatusCode != http.StatusOK {
+		return proxyError(answer.StatusCode)
+	}
+	return nil
 }
 
 func (i *issuer) fetch(ctx context.Context) grant {
@@ -87,6 +95,8 @@ func whyNoToken(ctx context.Context, err error) string {
 			why += " (" + code + "); check client-id and client-secret"
 		case code == "invalid_scope":
 			why += " (" + code + "); check scopes"
+		case code == "access_denied" || code == "invalid_target":
+			why += " (" + code + "); check the audience or resource under params"
 		case code == "invalid_request" || code == "invalid_grant" || code == "unsupported_grant_type":
 			why += " (" + code + ")"
 		}

@@ -147,7 +147,7 @@ func TestTokenThatCannotBeHadIsRefusedAndNoSecretIsTold(t *testing.T) {
 
 func TestSilentIssuerIsRefused(t *testing.T) {
 	silent, _ := serveRaw(t, peer.awaitClose)
-	w, err := New(config.Queue{Timeout: 300 * time.Millisecond, Webhook: &config.Webhook{URL: config.Secret(silent), OAuth2: credentials(silent)}}, "")
+	w, err := New(config.Queue{Timeout: 300 * time.Millisecond, Webhook: &config.Webhook{URL: config.Secret(silent), OAuth2: credentials(silent)}}, "", new(Pools))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -222,4 +222,22 @@ func TestAnIssuerThatHangsDelaysOneCallWhileTheTokenServes(t *testing.T) {
 			t.Errorf("%d calls were delayed or got no token", delayed.Load())
 		}
 	})
+}
+
+func TestParamsGoIntoTheTokenRequest(t *testing.T) {
+	const audience = "https://billing.example.com/?a=1&b"
+	auth0 := credentials(serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.PostFormValue("audience") == audience {
+			issue(w, "hush-1", 3600)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusForbidden)
+		fmt.Fprint(w, `{"error": "access_denied"}`)
+	}))
+	cfg := config.Webhook{URL: newAPI(t).url, OAuth2: auth0}
+	expect(t, call(t, open(t, cfg), event()), message.Refused,
+		"no token: webhook.oauth2: the token-url answered HTTP 403 (access_denied); check the audience or resource under params")
+	auth0.Params = map[string]config.Secret{"audience": audience}
+	expect(t, call(t, open(t, cfg), event()), message.Done, "")
 }

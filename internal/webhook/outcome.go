@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
-	"mime"
 	"net"
 	"net/http"
 	"strconv"
@@ -44,18 +42,29 @@ func tokenless(ctx context.Context, g grant) message.Outcome {
 	return message.Outcome{Kind: message.Refused, Summary: "no token: " + g.failure, Reason: "no token: " + g.failure}
 }
 
-// unreachable is the outcome of a call that got no connection.
-func unreachable(err error) message.Outcome {
-	return message.Outcome{
-		Kind:    message.Refused,
-		Summary: "cannot connect: " + cmp.Or(networkCause(err), "TLS handshake failed"),
-		Reason:  oneLine("cannot connect: " + err.Error()),
+// unconnected is the outcome of a call that got no connection, its deadline's passing included.
+func unconnected(ctx context.Context, err error) message.Outcome {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return abandoned(ctx)
 	}
+	return unreachable(err)
+}
+
+func unreachable(err error) message.Outcome {
+	return notConnected(cmp.Or(networkCause(err), "TLS handshake failed"), err.Error())
+}
+
+func notConnected(summary, reason string) message.Outcome {
+	return message.Outcome{Kind: message.Refused, Summary: "cannot connect: " + summary, Reason: oneLine("cannot connect: " + reason)}
 }
 
 // networkCause says why there is no connection in words that may be logged, or returns "".
 func networkCause(err error) string {
-	if _, ok := errors.AsType[*net.DNSError](err); ok {
+	if refusal, ok := errors.AsType[proxyError](err); ok {
+		return refusal.Error()
+	} else if errors.Is(err, errNoProxyAnswer) {
+		return errNoProxyAnswer.Error()
+	} else if _, ok := errors.AsType[*net.DNSError](err); ok {
 		return "DNS lookup failed"
 	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "TLS certificate not valid for this host, or not trusted"
@@ -94,13 +103,17 @@ func broken(err error) message.Outcome {
 
 // rejected is the outcome of an answer that does not mean done.
 func rejected(a answer, kind message.Kind, secrets redactor) message.Outcome {
+	cause := causeOf(a.body)
+	if complaint := tlsComplaints[cause]; complaint != "" && a.status == http.StatusBadRequest {
+		return notConnected(complaint, complaint)
+	}
 	summary := "HTTP " + strconv.Itoa(a.status)
 	status := strings.TrimSpace(summary + " " + http.StatusText(a.status))
 	reason := status
 	if a.status/100 == 3 {
 		reason += ": redirects are not followed; set webhook.url to the final address"
-	} else if problem := problemOf(a); problem != "" {
-		reason += ": " + secrets.redact(problem)
+	} else if cause != "" && !strings.HasSuffix(status, cause) { // some only repeat the status
+		reason += ": " + secrets.redact(cause)
 	}
 	return message.Outcome{
 		Kind:       kind,
@@ -130,27 +143,6 @@ func kindOf(status int, statuses map[int]message.Kind) message.Kind {
 		return message.Refused
 	}
 	return message.Failed
-}
-
-// problemOf returns what an RFC 9457 answer says, or "" for any other.
-func problemOf(a answer) string {
-	if mediaType, _, _ := mime.ParseMediaType(a.contentType); mediaType != "application/problem+json" {
-		return ""
-	}
-	var p struct {
-		Code                     json.RawMessage // a string or a number
-		Title, Detail, RequestID string
-	}
-	_ = json.Unmarshal(a.body, &p) // the RFC has a member of the wrong type ignored
-	var parts []string
-	if code := strings.Trim(string(p.Code), `"`); code != "" && code != "null" {
-		parts = append(parts, "["+code+"]")
-	}
-	if p.RequestID != "" {
-		parts = append(parts, "(requestId "+p.RequestID+")")
-	}
-	// The detail goes last, as the part that may be long enough to be clipped.
-	return strings.TrimSpace(strings.Join(append(parts, cmp.Or(p.Detail, p.Title)), " "))
 }
 
 // retryAfter reads seconds or a date. It saturates, and gives 0 for anything else.

@@ -83,14 +83,28 @@ func TestRetryAfterNeverOverflows(t *testing.T) {
 	}
 }
 
-func TestProblemDetailsBecomeTheReason(t *testing.T) {
-	const problem, status = "application/problem+json; charset=utf-8", "HTTP 422 Unprocessable Entity"
+func TestTheAnswersCauseIsInTheReason(t *testing.T) {
+	const problem, json, status = "application/problem+json; charset=utf-8", "application/json", "HTTP 422 Unprocessable Entity"
 	for _, c := range []struct{ contentType, body, want string }{
 		{problem, `{"code":"no_user","detail":"No such\r\nuser.","requestId":"r-9","title":"x"}`, ": [no_user] (requestId r-9) No such user."},
 		{problem, `{"code":40001,"detail":{},"title":"Invalid"}`, ": [40001] Invalid"},
-		{problem, `{"code":null}`, ""},
 		{problem, `<html>`, ""},
-		{"application/json", `{"detail":"not a problem"}`, ""},
+		{json, `{"error": "no such user"}`, ": no such user"},
+		{json, `{"error": {"type": "card_error", "message": "Declined."}}`, ": Declined."},
+		{json, `{"error": "invalid_grant", "error_description": "It has expired."}`, ": It has expired."},
+		{json, `{"statusCode":422,"message":["sum must be positive"],"error":"Unprocessable Entity"}`, ": sum must be positive"}, // NestJS
+		{json, `{"detail":[{"loc":["body","sum"],"msg":"Field required"}]}`, ": Field required"},                                 // FastAPI
+		{problem, `{"title":"Invalid.","errors":{"Sum":["Too low."]}}`, `: {"Sum":["Too low."]}`},                                // ASP.NET
+		{json, `{"timestamp":"2030-01-02","status":422,"error":"Unprocessable Entity"}`, ""},                                     // Spring Boot
+		{json, "{\n  \"email\": [\"is taken\"]\n}", `: {"email":["is taken"]}`},                                                  // Rails
+		{json, `"no such user"`, ": no such user"},
+		{json, `{}`, ""},
+		{"text/plain", "\r\nno such user\r\n\tat Users.find", ": no such user"},
+		{"text/html", "no such user", ": no such user"},
+		{"text/html", "<!DOCTYPE html>\n<title>Error</title><pre>Error: no &quot;user&quot;<br> at find</pre>", `: Error: no "user"`}, // Express
+		{"text/html", "<html><head><title>422 Unprocessable Entity</title></head><h1>nginx</h1>", ""},
+		{"text/html", "<style>p {}</style><p>no such user</p>", ": no such user"},
+		{"application/x-protobuf", "\x08\xff", ""},
 	} {
 		o := call(t, openURL(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", c.contentType)
@@ -98,7 +112,7 @@ func TestProblemDetailsBecomeTheReason(t *testing.T) {
 			fmt.Fprint(w, c.body)
 		})), event())
 		expect(t, o, message.Permanent, "HTTP 422")
-		if o.Reason != status+c.want || o.Detail != status+"\n"+c.body {
+		if o.Reason != status+c.want || o.Detail != status+"\n"+strings.ToValidUTF8(c.body, "?") {
 			t.Errorf("%s: got reason %q and detail %q", c.body, o.Reason, o.Detail)
 		}
 	}

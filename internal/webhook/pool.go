@@ -1,11 +1,9 @@
 package webhook
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
-	"net"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,87 +15,185 @@ const (
 	// Many servers close a connection after 5 s of silence, and a request that
 	// crosses that close on the wire is lost.
 	maxIdleTime = 4 * time.Second
+	// maxAge ends a connection that steady traffic would keep for ever, so that calls
+	// follow a name that has moved, and reach the servers that a balancer has gained.
+	maxAge = 30 * time.Second
+
+	// An address is crowded once it has the connections of this many busy queues, which
+	// counts at least minCrowd of them. A call then waits up to maxCrowdWait for one to come
+	// free before it opens another. So hundreds of queues with a backlog share a few hundred
+	// sockets, and yet calls that hang can only delay the others, never shut them out.
+	crowdingQueues = 32
+	minCrowd       = 512
+	maxCrowdWait   = time.Second
 )
 
-// pool keeps connections between calls, so it holds no more than ever ran at
-// once. fasthttp's own pool cannot abandon a dial when a context ends.
-type pool struct {
-	address     string
-	tls         *tls.Config // nil for http
-	connectTime time.Duration
-
-	mu     sync.Mutex
-	idle   []*conn // the latest last
-	closed bool
+// Pools lets webhooks that reach one address in the same way share their connections.
+// Its zero value is ready for use.
+type Pools struct {
+	mu    sync.Mutex
+	pools map[poolKey]*pool
 }
 
-func newPool(u *url.URL, trust config.TLS, callTimeout time.Duration) *pool {
-	// A connect that hangs must end before its call does: it is refused, not timed out.
-	p := &pool{connectTime: min(cmp.Or(callTimeout/2, maxConnectTime), maxConnectTime)}
-	port := "80"
-	if u.Scheme == "https" {
-		port = "443"
-		p.tls = trust.Client()
-		p.tls.ServerName = u.Hostname()
-		p.tls.NextProtos = []string{"http/1.1"}
-		p.tls.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+// poolKey is all that a connection depends on. Credentials that go in a header are not part of it.
+type poolKey struct {
+	scheme, address string
+	proxy           config.Secret
+	trust           config.TLS
+}
+
+// join returns the pool for a webhook, which calls leave when it is closed.
+func (ps *Pools) join(u, proxy *url.URL, cfg *config.Webhook) (p *pool, leave func()) {
+	key := poolKey{u.Scheme, addressOf(u), cfg.Proxy, cfg.TLS}
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if ps.pools == nil {
+		ps.pools = map[poolKey]*pool{}
 	}
-	p.address = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))
-	return p
+	if p = ps.pools[key]; p == nil {
+		p = &pool{dialer: newDialer(u, proxy, cfg.TLS)}
+		ps.pools[key] = p
+	}
+	p.members++
+	return p, sync.OnceFunc(func() {
+		ps.mu.Lock()
+		defer ps.mu.Unlock()
+		if p.members--; p.members == 0 {
+			delete(ps.pools, key)
+			p.close()
+		}
+	})
 }
 
-// get returns an idle connection that the server has not closed, or a new one.
-func (p *pool) get(ctx context.Context) (*conn, error) {
-	for c := p.pop(); c != nil; c = p.pop() {
+// pool keeps connections between calls. fasthttp's own pool cannot abandon a dial when a context ends.
+type pool struct {
+	dialer
+	members int // the mutex of Pools guards it
+
+	mu      sync.Mutex
+	size    int          // places: each is a connection, or a call's right to open one
+	idle    []*conn      // the latest last
+	waiting []chan *conn // calls in a crowd, the earliest first; each is sent a place
+	sweep   *time.Timer  // set while any connection is idle
+	closed  bool
+}
+
+// connectLimits is what a queue's settings mean for getting a connection.
+type connectLimits struct {
+	crowd       int
+	crowdWait   time.Duration
+	connectTime time.Duration
+}
+
+// connectLimitsOf leaves a call at least two fifths of its time for the answer.
+func connectLimitsOf(q config.Queue) connectLimits {
+	return connectLimits{
+		crowd:       max(q.Concurrency*crowdingQueues, minCrowd),
+		crowdWait:   min(q.Timeout/10, maxCrowdWait),
+		connectTime: min(q.Timeout/2, maxConnectTime),
+	}
+}
+
+// get returns a connection that the server has not closed. The caller gives it to put or to discard.
+func (p *pool) get(ctx context.Context, limits connectLimits) (*conn, error) {
+	for c := p.take(ctx, limits); c != nil; c = p.take(ctx, limits) {
 		if time.Since(c.idleSince) < maxIdleTime && c.quiet() {
 			return c, nil
 		}
-		c.close()
+		p.discard(c)
+		limits.crowdWait = 0 // no call waits twice
 	}
-	return p.dial(ctx)
-}
-
-func (p *pool) dial(ctx context.Context) (*conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.connectTime)
+	ctx, cancel := context.WithTimeout(ctx, limits.connectTime)
 	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", p.address)
+	c, err := p.dial(ctx)
 	if err != nil {
-		return nil, err
+		p.release(nil)
 	}
-	stream := socket
-	if p.tls != nil {
-		secured := tls.Client(socket, p.tls)
-		if err := secured.HandshakeContext(ctx); err != nil {
-			_ = socket.Close()
-			return nil, err
+	return c, err
+}
+
+// take gets a place in the pool, and returns its connection, or nil if the caller is to open one.
+func (p *pool) take(ctx context.Context, limits connectLimits) *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if last := len(p.idle) - 1; last >= 0 {
+		c := p.idle[last]
+		p.idle = slices.Delete(p.idle, last, last+1)
+		return c
+	}
+	if p.size >= limits.crowd {
+		place := make(chan *conn, 1)
+		p.waiting = append(p.waiting, place)
+		p.mu.Unlock()
+		select {
+		case c := <-place:
+			p.mu.Lock()
+			return c
+		case <-time.After(limits.crowdWait):
+		case <-ctx.Done():
 		}
-		stream = secured
+		p.mu.Lock()
+		i := slices.Index(p.waiting, place)
+		if i < 0 {
+			return <-place // it was sent one just now
+		}
+		p.waiting = slices.Delete(p.waiting, i, i+1)
 	}
-	return &conn{socket: socket.(*net.TCPConn), stream: stream}, nil
+	p.size++
+	return nil
 }
 
-func (p *pool) pop() *conn {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	last := len(p.idle) - 1
-	if last < 0 {
-		return nil
-	}
-	c := p.idle[last]
-	p.idle[last] = nil
-	p.idle = p.idle[:last]
-	return c
-}
-
+// put takes back a connection that is ready for another request.
 func (p *pool) put(c *conn) {
-	c.idleSince = time.Now()
+	if c.idleSince = time.Now(); c.idleSince.Sub(c.opened) >= maxAge {
+		p.discard(c)
+	} else {
+		p.release(c)
+	}
+}
+
+func (p *pool) discard(c *conn) {
+	c.close()
+	p.release(nil)
+}
+
+// release gives up a place, with its connection unless that is nil.
+func (p *pool) release(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
+	switch {
+	case len(p.waiting) > 0:
+		p.waiting[0] <- c
+		p.waiting = p.waiting[1:]
+	case c == nil:
+		p.size--
+	case p.closed:
 		c.close()
-		return
+	default:
+		p.idle = append(p.idle, c)
+		if p.sweep == nil {
+			p.sweep = time.AfterFunc(maxIdleTime, p.closeStale)
+		}
 	}
-	p.idle = append(p.idle, c)
+}
+
+// closeStale closes what a burst has left behind. Calls take the latest connection, so they would never meet these.
+func (p *pool) closeStale() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = slices.DeleteFunc(p.idle, func(c *conn) bool {
+		stale := time.Since(c.idleSince) >= maxIdleTime
+		if stale {
+			c.close()
+			p.size--
+		}
+		return stale
+	})
+	if len(p.idle) > 0 {
+		p.sweep.Reset(maxIdleTime)
+	} else {
+		p.sweep = nil
+	}
 }
 
 func (p *pool) close() {
@@ -107,4 +203,7 @@ func (p *pool) close() {
 		c.close()
 	}
 	p.idle, p.closed = nil, true
+	if p.sweep != nil {
+		p.sweep.Stop()
+	}
 }

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/pem"
 	"errors"
@@ -89,12 +90,120 @@ func TestConnectionClosedWhileIdleCostsNoFailure(t *testing.T) {
 	}
 }
 
-func TestLongIdleConnectionIsNotTrusted(t *testing.T) {
+func acceptAll(p peer) {
+	for p.request() {
+		p.send(okAnswer)
+	}
+}
+
+func TestSteadyTrafficFollowsAnAddressThatMoved(t *testing.T) {
+	before, _ := serveRaw(t, acceptAll)
+	after, connections := serveRaw(t, acceptAll)
+	w := openURL(t, before)
+	expect(t, call(t, w, event()), message.Done, "")
+	w.pool.address = strings.TrimPrefix(after, "http://") // what a lookup would find from now on
+	for want, age := range []time.Duration{0, maxAge} {
+		w.pool.idle[0].opened = time.Now().Add(-age)
+		expect(t, call(t, w, event()), message.Done, "")
+		expect(t, call(t, w, event()), message.Done, "")
+		if got := int(connections.Load()); got != want {
+			t.Errorf("at the age of %v, the new address has had %d connections", age, got)
+		}
+	}
+}
+
+func TestWebhooksShareConnectionsUntilTheLastIsClosed(t *testing.T) {
+	hungUp := make(chan struct{}, 2)
 	address, connections := serveRaw(t, func(p peer) {
-		for p.request() {
+		acceptAll(p)
+		hungUp <- struct{}{}
+	})
+	var pools Pools
+	webhooks := make([]*Webhook, 300)
+	for i := range webhooks {
+		webhooks[i] = openIn(t, &pools, config.Webhook{URL: config.Secret(address + "/" + strconv.Itoa(i))})
+	}
+	for _, w := range webhooks {
+		expect(t, call(t, w, event()), message.Done, "")
+		_ = w.Close()
+	}
+	await(t, hungUp)
+	if got := connections.Load(); got != 1 || len(pools.pools) != 0 {
+		t.Errorf("they used %d connections, and left %d pools", got, len(pools.pools))
+	}
+}
+
+func TestAConnectionIsNotLentToAWebhookWithoutItsCertificate(t *testing.T) {
+	private := privateTLS(t)
+	address := serveMutual(t, private, tls.VersionTLS13, drain)
+	var pools Pools
+	expect(t, call(t, openIn(t, &pools, config.Webhook{URL: address, TLS: private}), event()), message.Done, "")
+	if o := call(t, openIn(t, &pools, config.Webhook{URL: address, TLS: config.TLS{CA: private.CA}}), event()); o.Kind != message.Refused {
+		t.Errorf("got %+v", o)
+	}
+}
+
+func TestCallsInACrowdTakeTurnsButAreNeverShutOut(t *testing.T) {
+	const crowd = 4
+	hanging := make(chan struct{})
+	address, connections := serveRaw(t, func(p peer) {
+		for r := p.head(); r != nil; r = p.head() {
+			if r.Header.Get("kz-queue") == "hangs" {
+				hanging <- struct{}{}
+				p.awaitClose()
+			}
+			_, _ = io.Copy(io.Discard, r.Body)
 			p.send(okAnswer)
 		}
 	})
+	w := openURL(t, address)
+	w.limits.crowd, w.limits.crowdWait = crowd, patience
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	for range 100 {
+		calls.Go(func() {
+			if o := call(t, w, event()); o.Kind != message.Done {
+				t.Errorf("got %+v", o)
+			}
+		})
+	}
+	calls.Wait()
+	if got := connections.Load(); got > crowd {
+		t.Errorf("a burst opened %d connections", got)
+	}
+
+	w.limits.crowdWait = 10 * time.Millisecond
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	for range crowd {
+		calls.Go(func() { w.Handle(ctx, &message.Message{Queue: "hangs"}) })
+		await(t, hanging)
+	}
+	expect(t, call(t, w, event()), message.Done, "")
+}
+
+func TestConnectionsThatNoCallNeedsAreClosed(t *testing.T) {
+	hungUp := make(chan struct{})
+	address, _ := serveRaw(t, func(p peer) {
+		acceptAll(p)
+		close(hungUp)
+	})
+	expect(t, call(t, openURL(t, address), event()), message.Done, "")
+	await(t, hungUp)
+}
+
+func TestADeadlineBeforeThereIsAConnectionIsARefusal(t *testing.T) {
+	silent, _ := serveRaw(t, peer.awaitClose)
+	w := openURL(t, strings.Replace(silent, "http", "https", 1))
+	for _, left := range []time.Duration{0, 20 * time.Millisecond} {
+		ctx, cancel := context.WithTimeout(t.Context(), left)
+		expect(t, w.Handle(ctx, event()), message.Refused, "cannot connect: timeout")
+		cancel()
+	}
+}
+
+func TestLongIdleConnectionIsNotTrusted(t *testing.T) {
+	address, connections := serveRaw(t, acceptAll)
 	w := openURL(t, address)
 	expect(t, call(t, w, event()), message.Done, "")
 	w.pool.idle[0].idleSince = time.Now().Add(-maxIdleTime)
@@ -161,7 +270,7 @@ func TestNoConnectionIsRefused(t *testing.T) {
 	hanging, err := New(config.Queue{
 		Timeout: 100 * time.Millisecond,
 		Webhook: &config.Webhook{URL: config.Secret(strings.Replace(silent, "http", "https", 1))},
-	}, "")
+	}, "", new(Pools))
 	if err != nil {
 		t.Fatal(err)
 	}

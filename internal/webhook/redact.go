@@ -11,8 +11,8 @@ import (
 // Shorter text is no secret, and would match all over an answer.
 const shortestSecret = 4
 
-// redactor hides a call's token, the URL's userinfo, path and query, and the
-// configured headers' values. Error pages repeat them, and dead letters keep error pages.
+// redactor hides a call's token, the URL's userinfo, path and query, the proxy's userinfo, and
+// the configured headers' values. Error pages repeat them, and dead letters keep error pages.
 type redactor struct {
 	configured *strings.Replacer
 	token      string
@@ -30,14 +30,16 @@ func (r redactor) redact(s string) string {
 	return r.configured.Replace(s)
 }
 
-func newRedactor(u *url.URL, headers map[string]config.Secret) redactor {
+func newRedactor(u, proxy *url.URL, headers map[string]config.Secret) redactor {
 	secrets := []string{target(u), u.Path, u.RawPath, u.EscapedPath(), u.RawQuery}
 	for _, values := range u.Query() {
 		secrets = append(secrets, values...)
 	}
-	if u.User != nil {
-		password, _ := u.User.Password()
-		secrets = append(secrets, u.User.Username(), password, basicCredentials(u.User))
+	for _, address := range []*url.URL{u, proxy} {
+		if address != nil && address.User != nil {
+			password, _ := address.User.Password()
+			secrets = append(secrets, address.User.Username(), password, basicCredentials(address.User))
+		}
 	}
 	for _, value := range headers {
 		_, token, _ := strings.Cut(value.Reveal(), " ") // as in "Bearer token"

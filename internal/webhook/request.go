@@ -25,7 +25,7 @@ type request struct {
 	events    *cloudEvents // nil for the plain format
 }
 
-func newRequest(u *url.URL, cfg *config.Webhook, userAgent string) (*request, error) {
+func newRequest(u, proxy *url.URL, cfg *config.Webhook, userAgent string) (*request, error) {
 	signer, err := newSigner(cfg.Secrets)
 	if err != nil {
 		return nil, err
@@ -33,6 +33,11 @@ func newRequest(u *url.URL, cfg *config.Webhook, userAgent string) (*request, er
 	header := http.Header{"Host": {u.Host}, "User-Agent": {userAgent}}
 	if u.User != nil {
 		header.Set("Authorization", "Basic "+basicCredentials(u.User))
+	}
+	origin := ""
+	if proxy != nil && u.Scheme == "http" { // no tunnel: the proxy reads this request
+		origin = "http://" + u.Host
+		authorizeProxy(header, proxy)
 	}
 	for name, value := range cfg.Headers { // config has refused those that are ours to set
 		header.Set(name, value.Reveal())
@@ -44,7 +49,7 @@ func newRequest(u *url.URL, cfg *config.Webhook, userAgent string) (*request, er
 			return nil, err
 		}
 	}
-	fixed := bytes.NewBufferString(cfg.Method + " " + target(u) + " HTTP/1.1\r\n")
+	fixed := bytes.NewBufferString(cfg.Method + " " + origin + target(u) + " HTTP/1.1\r\n")
 	_ = header.Write(fixed) // a Buffer cannot fail
 	r.fixed = fixed.Bytes()
 	return r, nil

@@ -205,7 +205,7 @@ func TestBadSettingsAreNamedButNotQuoted(t *testing.T) {
 		{"webhook.secret", config.Webhook{URL: address, Secrets: []config.Secret{"whsec_hush!"}}},
 		{"webhook.secret", config.Webhook{URL: address, Secrets: []config.Secret{"whsec_"}}},
 	} {
-		_, err := New(config.Queue{Webhook: &c.cfg}, "")
+		_, err := New(config.Queue{Webhook: &c.cfg}, "", new(Pools))
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("want an error that names %s, got %v", c.want, err)
 		}
@@ -227,7 +227,7 @@ func TestSettingsThatWouldSendAHeaderTwiceAreRefused(t *testing.T) {
 		"keep one":          {URL: "http://user:password@localhost", OAuth2: &config.OAuth2{}},
 		"sets ce-id itself": {URL: "http://localhost", CloudEvents: true, Headers: map[string]config.Secret{"Ce-Id": "1"}},
 	} {
-		if _, err := New(config.Queue{Webhook: &cfg}, ""); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := New(config.Queue{Webhook: &cfg}, "", new(Pools)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

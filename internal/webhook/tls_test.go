@@ -74,3 +74,14 @@ func TestIssuerBehindMutualTLSIsReached(t *testing.T) {
 	w := open(t, config.Webhook{URL: address, TLS: private, OAuth2: credentials(address.Reveal())})
 	expect(t, call(t, w, event()), message.Done, "")
 }
+
+func TestA400ForAFaultInTLSDeadLettersNothing(t *testing.T) {
+	nginx := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusBadRequest)
+		fmt.Fprint(w, "<html>\r\n<head><title>400 No required SSL certificate was sent</title></head>\r\n<body><h1>400 Bad Request</h1>")
+	})
+	expect(t, call(t, openURL(t, nginx), event()), message.Refused, "cannot connect: the server wants a client certificate")
+
+	secured := strings.Replace(serveTLS(t, nil).URL, "https", "http", 1)
+	expect(t, call(t, openURL(t, secured), event()), message.Refused, "cannot connect: the server wants https")
+}

@@ -78,7 +78,7 @@ func TestUnusableTokenFileStopsTheStart(t *testing.T) {
 		paths[project(t, t.TempDir(), text)] = "must hold the token alone"
 	}
 	for path, want := range paths {
-		_, err := New(config.Queue{Webhook: &config.Webhook{URL: "http://localhost", TokenFile: path}}, "")
+		_, err := New(config.Queue{Webhook: &config.Webhook{URL: "http://localhost", TokenFile: path}}, "", new(Pools))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("got %v, want %q", err, want)
 		}

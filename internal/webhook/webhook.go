@@ -15,43 +15,61 @@ import (
 
 // Webhook calls one queue's URL.
 type Webhook struct {
-	request  *request
-	pool     *pool
-	bearer   *bearer // nil without oauth2 and token-file
-	statuses map[int]message.Kind
-	secrets  redactor
+	request   *request
+	pool      *pool
+	leavePool func()
+	limits    connectLimits
+	bearer    *bearer // nil without oauth2 and token-file
+	statuses  map[int]message.Kind
+	secrets   redactor
 }
 
-// New returns the handler for q.Webhook. It connects only when it is first called.
-func New(q config.Queue, userAgent string) (*Webhook, error) {
+// New returns the handler for q.Webhook, which takes its connections from pools. It
+// connects only when it is first called.
+func New(q config.Queue, userAgent string, pools *Pools) (*Webhook, error) {
 	cfg := q.Webhook
-	u, err := url.Parse(cfg.URL.Reveal())
-	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
-		// The parser's own error would quote the URL.
-		return nil, errors.New("webhook.url: not an HTTP URL; write it as https://host/path")
+	u, err := parseURL("webhook.url", cfg.URL)
+	if err != nil {
+		return nil, err
 	}
-	w := &Webhook{pool: newPool(u, cfg.TLS, q.Timeout), statuses: cfg.Statuses, secrets: newRedactor(u, cfg.Headers)}
-	if w.request, err = newRequest(u, cfg, userAgent); err != nil {
+	var proxy *url.URL
+	if cfg.Proxy != "" {
+		if proxy, err = parseURL("webhook.proxy", cfg.Proxy); err != nil {
+			return nil, err
+		}
+	}
+	w := &Webhook{limits: connectLimitsOf(q), statuses: cfg.Statuses, secrets: newRedactor(u, proxy, cfg.Headers)}
+	if w.request, err = newRequest(u, proxy, cfg, userAgent); err != nil {
 		return nil, err
 	}
 	switch {
 	case u.User != nil && (cfg.OAuth2 != nil || cfg.TokenFile != ""):
 		return nil, errors.New("webhook.url: its user and password set Authorization, as oauth2 or token-file does; keep one")
 	case cfg.OAuth2 != nil:
-		w.bearer = newOAuth2Bearer(cfg, q.Timeout)
+		w.bearer = newOAuth2Bearer(cfg, proxy, q.Timeout)
 	case cfg.TokenFile != "":
 		if w.bearer, err = newFileBearer(cfg.TokenFile); err != nil {
 			return nil, err
 		}
 	}
+	w.pool, w.leavePool = pools.join(u, proxy, cfg)
 	return w, nil
+}
+
+func parseURL(key string, text config.Secret) (*url.URL, error) {
+	u, err := url.Parse(text.Reveal())
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
+		// The parser's own error would quote the URL.
+		return nil, errors.New(key + ": not an HTTP URL; write it as https://host/path")
+	}
+	return u, nil
 }
 
 // Handle sends m and judges the answer. When ctx ends, the connection is closed,
 // which is how the receiver learns that the call was abandoned.
 func (w *Webhook) Handle(ctx context.Context, m *message.Message) message.Outcome {
-	if ctx.Err() != nil {
-		return abandoned(ctx)
+	if err := ctx.Err(); err != nil {
+		return unconnected(ctx, err)
 	}
 	if w.bearer != nil {
 		return w.sendWithToken(ctx, m)
@@ -83,12 +101,9 @@ func (w *Webhook) sendWithToken(ctx context.Context, m *message.Message) message
 
 // send makes one request. The status is 0 unless the outcome rests on it.
 func (w *Webhook) send(ctx context.Context, m *message.Message, token string) (_ message.Outcome, status int) {
-	c, err := w.pool.get(ctx)
+	c, err := w.pool.get(ctx, w.limits)
 	if err != nil {
-		if ctx.Err() != nil {
-			return abandoned(ctx), 0
-		}
-		return unreachable(err), 0
+		return unconnected(ctx, err), 0
 	}
 
 	stop := context.AfterFunc(ctx, c.close)
@@ -97,7 +112,7 @@ func (w *Webhook) send(ctx context.Context, m *message.Message, token string) (_
 	if stop() && err == nil && a.reusable {
 		w.pool.put(c)
 	} else {
-		c.close()
+		w.pool.discard(c)
 	}
 
 	switch kind := kindOf(a.status, w.statuses); {
@@ -107,13 +122,15 @@ func (w *Webhook) send(ctx context.Context, m *message.Message, token string) (_
 		return abandoned(ctx), 0
 	case err != nil:
 		return broken(err), 0
+	case a.status == http.StatusProxyAuthRequired && w.pool.proxy != nil:
+		return unreachable(proxyError(a.status)), 0
 	default:
 		return rejected(a, kind, w.secrets.with(token)), a.status
 	}
 }
 
-// Close closes the idle connections. A call that is running closes its own.
+// Close closes the idle connections, unless another webhook shares them. A call that is running closes its own.
 func (w *Webhook) Close() error {
-	w.pool.close()
+	w.leavePool()
 	return nil
 }
