@@ -2,6 +2,7 @@ package contract
 
 import (
 	"errors"
+	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
@@ -15,6 +16,8 @@ const (
 	maxSteps       = 10_000_000
 	bytesPerStep   = 128
 	membersPerStep = 16
+	// maxRegexValue bounds a value of the format "regex", whose compiling cannot be stopped.
+	maxRegexValue = 8 << 10
 	// keptFailures is how many failures are held in full at a time.
 	keptFailures = 256
 )
@@ -29,6 +32,7 @@ type checker struct {
 	decoder decoder
 
 	steps    int // left
+	matching allowance
 	failures int // held by the validation in progress
 	elided   *jsonschema.ValidationError
 }
@@ -53,6 +57,7 @@ func newChecker(root *schema) *checker {
 			return copies[sub]
 		})
 		c.Format = k.meter(s)
+		k.timePatterns(c)
 		if c.UniqueItems {
 			c.UniqueItems, c.Extensions = false, []jsonschema.SchemaExt{uniqueItems{k}}
 		}
@@ -61,15 +66,47 @@ func newChecker(root *schema) *checker {
 	return k
 }
 
-func (k *checker) validate(value any, size int) (err error) {
-	k.steps, k.failures = min(baseSteps+stepsPerValue*size, maxSteps), 0
+// timePatterns makes the patterns of a copied schema draw on the check's allowance.
+func (k *checker) timePatterns(s *schema) {
+	timed := func(re jsonschema.Regexp) jsonschema.Regexp {
+		p, _ := re.(*pattern)
+		return timedPattern{p, &k.matching}
+	}
+	if s.Pattern != nil {
+		s.Pattern = timed(s.Pattern)
+	}
+	untimed := s.PatternProperties
+	s.PatternProperties = make(map[jsonschema.Regexp]*schema, len(untimed))
+	for re, sub := range untimed {
+		s.PatternProperties[timed(re)] = sub
+	}
+}
+
+// validate checks a decoded body, which had so many values and bytes.
+func (k *checker) validate(body any, values, bytes int) error {
+	once := func() error {
+		k.steps = min(baseSteps+stepsPerValue*(values+bytes/bytesPerStep), maxSteps)
+		k.matching, k.failures = allowanceFor(bytes), 0
+		return stoppable(func() error { return k.root.Validate(body) })
+	}
+	// The clock also runs while the host is suspended or starved, which is not the body's fault.
+	if err := once(); !errors.Is(err, errTooSlow) {
+		return err
+	}
+	return once()
+}
+
+// stoppable runs work that calls the library, which only a panic can stop.
+func stoppable(work func() error) (err error) {
 	defer func() {
-		if k.steps < 0 {
-			_ = recover() // spend's own
-			err = errTooCostly
+		cause := recover()
+		if stop, _ := cause.(error); errors.Is(stop, errTooCostly) || errors.Is(stop, errTooSlow) {
+			err = stop
+		} else if cause != nil {
+			panic(cause)
 		}
 	}()
-	return k.root.Validate(value)
+	return work()
 }
 
 func (k *checker) spend(steps int) {
@@ -89,6 +126,12 @@ func (k *checker) meter(s *schema) *jsonschema.Format {
 		switch v := value.(type) {
 		case string:
 			k.spend(len(v) / bytesPerStep)
+			if format.Name == "regex" {
+				if len(v) > maxRegexValue {
+					return errTooCostly
+				}
+				defer k.matching.chargeSince(time.Now())
+			}
 		case map[string]any:
 			k.spend(len(v) / membersPerStep)
 			if len(s.PatternProperties) > 0 {

@@ -79,7 +79,31 @@ func TestOnlyANewOptionalFieldKeepsTheVersion(t *testing.T) {
 	extending := func(properties string) string {
 		return `{"allOf":[` + object(properties) + `],"unevaluatedProperties":false}`
 	}
+	const (
+		unevaluated = `"unevaluatedProperties":false`
+		decimal     = `"total":{"type":"string","pattern":"^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$"}`
+	)
+	card := func(properties string) string {
+		return `"if":{"properties":{"k":{"const":"card"}},"required":["k"]},"then":{"properties":{` + properties + `}},"else":{"properties":{"iban":{}}},` + unevaluated
+	}
+	union := func(keyword, common, properties string) string {
+		open := func(tag, properties string) string {
+			return object(`"k":{"const":"`+tag+`"},`+properties, `"required":["k"]`)
+		}
+		return object(common, `"`+keyword+`":[`+open("x", properties)+`,`+open("y", `"y":{}`)+`]`, unevaluated)
+	}
+	const dependent = `"dependentSchemas":{"a":{"properties":{"c":{}}}},"patternProperties":{"^x-":{}},` + unevaluated
 	for _, c := range [][3]string{
+		{object(textA, card(`"pan":{}`)), object(both, card(`"pan":{}`)), ""},
+		{object(`"k":{}`, card(textA)), object(`"k":{}`, card(both)), ""},
+		{union("oneOf", textA, `"x":{}`), union("oneOf", both, `"x":{}`), ""},
+		{union("anyOf", `"c":{}`, textA), union("anyOf", `"c":{}`, both), ""},
+		{object(textA, dependent), object(both, dependent), ""},
+		{object(both, card(`"pan":{}`)), object(textA, card(`"pan":{}`)), "incompatible /b"},
+		{object(`"k":{}`, card(both)), object(`"k":{}`, card(textA)), "incompatible /b"},
+		{object(decimal), object(decimal + "," + textA), ""},
+		{object(decimal+","+textA, `"required":["total"]`), object(decimal+`,"a":{}`, `"required":["total"]`), "incompatible /a"},
+
 		{object(textA), object(both), ""},
 		{object(textA, closed), object(both, closed), ""},
 		{object(textA, condition), object(both, condition), ""},

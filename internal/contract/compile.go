@@ -21,12 +21,17 @@ type compiler struct {
 	used    map[string]bool
 
 	ignoreFormats bool
+	widened       map[*schema]bool // files share the schemas that they refer to
 }
 
 func newCompiler(f *folder, ignoreFormats bool) *compiler {
-	c := &compiler{library: jsonschema.NewCompiler(), folder: f, files: map[string]string{}, used: map[string]bool{}, ignoreFormats: ignoreFormats}
+	c := &compiler{
+		library: jsonschema.NewCompiler(), folder: f, files: map[string]string{}, used: map[string]bool{},
+		ignoreFormats: ignoreFormats, widened: map[*schema]bool{},
+	}
 	c.library.DefaultDraft(jsonschema.Draft2020)
 	c.library.AssertFormat()
+	c.library.UseRegexpEngine(compilePattern)
 	c.library.UseLoader(c)
 	return c
 }
@@ -42,6 +47,8 @@ func (c *compiler) compile(file string) (*schema, *Finding) {
 		}
 		if c.ignoreFormats { // the library would still enforce them under the drafts before 2019
 			s.Format = nil
+		} else if s.Format != nil && !c.widened[s] {
+			s.Format, c.widened[s] = asProduced(s.Format), true
 		}
 		switch {
 		case s.DynamicRef != nil || s.RecursiveRef != nil:
@@ -105,7 +112,10 @@ func (c *compiler) explain(file string, err error) *Finding {
 
 func nextForInvalid(v violation) string {
 	if strings.HasSuffix(v.rule, "valid regex") {
-		return "write the pattern in RE2 syntax, which has no lookaround or backreferences, and \\x{e9} for \\u00e9"
+		return "write the pattern so that JavaScript's RegExp accepts it with the u flag"
+	}
+	if strings.HasSuffix(v.path, "/type") {
+		return "use one of JSON's types: a date or a bigint, for example, travels as a string"
 	}
 	return "correct it, or name an older draft in $schema"
 }

@@ -108,7 +108,7 @@ func (c *contract) check(body []byte) error {
 	if err != nil {
 		return fmt.Errorf("the body %w", err)
 	}
-	err = k.validate(value, k.decoder.values+len(body)/bytesPerStep)
+	err = k.validate(value, k.decoder.values, len(body))
 	if failure, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
 		return errors.New(firstViolation(failure).String())
 	}

@@ -88,7 +88,7 @@ func TestUnusableFolderIsRefusedWithTheCause(t *testing.T) {
 		`has the property "type" twice`:                    {"e.v1.json": `{"type":"object","type":"array"}`},
 		"at /properties/a/required: is not valid":          {"e.v1.json": `{"properties":{"a":{"required":true}}}`},
 		"part.json: at /minimum: is not valid":             {"e.v1.json": `{"$ref":"part.json"}`, "part.json": `{"minimum":"1"}`},
-		"RE2":                                              {"e.v1.json": `{"pattern":"(?!a)"}`},
+		"JavaScript's RegExp":                              {"e.v1.json": `{"pattern":"(?!a"}`},
 		"leads back to itself":                             {"e.v1.json": `{"anyOf":[{"$ref":"#"}]}`},
 		"not supported":                                    {"e.v1.json": `{"items":{"$dynamicRef":"#"}}`},
 		"absent":                                           {"e.v1.json": `{"$ref":"#/$defs/absent"}`},
@@ -226,7 +226,7 @@ func TestFailuresHeldDoNotGrowWithTheBody(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&before)
-	err = k.validate(body, n)
+	err = k.validate(body, n, 2*n)
 	runtime.GC()
 	runtime.ReadMemStats(&after)
 	if held := int64(after.HeapAlloc) - int64(before.HeapAlloc); err == nil || held > 32*n {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"math/big"
+	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
@@ -17,10 +18,14 @@ const (
 )
 
 // counterexample looks for a body that passes have and fails want, at the gap.
-func (p *prover) counterexample(g gap, have, want *schema) (any, bool) {
-	if g.want == nil {
-		return nil, false
+func (p *prover) counterexample(g gap, have, want *schema) (body any, found bool) {
+	if g.want != nil {
+		_ = stoppable(func() error { body, found = p.search(g, have, want); return nil }) // a guess that takes too long shows nothing
 	}
+	return body, found
+}
+
+func (p *prover) search(g gap, have, want *schema) (any, bool) {
 	for _, body := range p.examples(g.shape, g.want, maxExampleDepth) {
 		if g.want.Validate(body) == nil {
 			continue
@@ -128,11 +133,19 @@ func exampleNumbers(schemas []*schema) (guesses []any) {
 	return guesses
 }
 
+// To guess a match, each lookaround is made a group that Go's parser knows, and skipped.
+var lookaround = regexp.MustCompile(`\(\?<?[=!]`)
+
+const skipped = "lookaround"
+
 func exampleStrings(s shape, lengths []int) (guesses []any) {
 	for _, c := range s.all {
 		if c.Pattern != nil {
-			parsed, _ := syntax.Parse(c.Pattern.String(), syntax.Perl) // it has compiled
-			guesses = append(guesses, exampleMatch(parsed))
+			outline := lookaround.ReplaceAllString(toRE2(c.Pattern.String()), "(?P<"+skipped+">")
+			if parsed, err := syntax.Parse(outline, syntax.Perl); err == nil {
+				guesses = append(guesses, exampleMatch(parsed))
+			}
+			guesses = append(append(guesses, c.Examples...), "1", "a")
 		}
 		if c.Format != nil {
 			guesses = append(guesses, "2030-01-01T00:00:00Z", "2030-01-01", "00:00:00Z", "P1D", "00000000-0000-4000-8000-000000000000",
@@ -146,6 +159,9 @@ func exampleStrings(s shape, lengths []int) (guesses []any) {
 }
 
 func exampleMatch(re *syntax.Regexp) (text string) {
+	if re.Name == skipped {
+		return ""
+	}
 	switch re.Op {
 	case syntax.OpLiteral:
 		return string(re.Rune)

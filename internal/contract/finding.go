@@ -14,6 +14,7 @@ const (
 	Invalid      Verdict = "invalid"      // the file cannot be used
 	Incompatible Verdict = "incompatible" // a body would be refused, or a field is gone
 	Undecided    Verdict = "undecided"    // it could be shown neither to fit nor to break
+	Unexpected   Verdict = "unexpected"   // a queue would receive a version that it is not ready for
 )
 
 // Finding is one problem with a schema, or between two.

@@ -74,6 +74,7 @@ func (f *folder) read(files fs.FS, name string) (found Findings) {
 		return Findings{f.invalid(name, fmt.Sprintf("has the relative $ref %q under an $id with no path, such as a URN", ref),
 			"remove that $id, or refer to the other file by its own $id")}
 	}
+	standardise(document)
 	f.documents[name] = document
 	return nil
 }

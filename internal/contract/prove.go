@@ -58,11 +58,15 @@ type prover struct {
 	assumed  map[string]bool // goals that are being proved, or have been
 	goals    []string        // those, in order
 	closings map[*schema]*schema
+	deciding map[*schema]bool // those whose closing is being worked out
 	twins    map[[2]*schema]bool
 }
 
 func newProver(m mode) *prover {
-	return &prover{mode: m, assumed: map[string]bool{}, closings: map[*schema]*schema{}, twins: map[[2]*schema]bool{}}
+	return &prover{
+		mode: m, assumed: map[string]bool{},
+		closings: map[*schema]*schema{}, deciding: map[*schema]bool{}, twins: map[[2]*schema]bool{},
+	}
 }
 
 func (p *prover) step() bool {
@@ -71,7 +75,10 @@ func (p *prover) step() bool {
 }
 
 func (p *prover) prove(have, want *schema) []gap {
-	gaps := p.within([]*schema{have}, want)
+	var gaps []gap
+	if stoppable(func() error { gaps = p.within([]*schema{have}, want); return nil }) != nil {
+		return []gap{{rule: "a pattern takes too long on a value or a name that they list"}}
+	}
 	if p.steps > maxProofSteps {
 		return []gap{{rule: "they have too many alternatives to compare"}}
 	}

@@ -18,11 +18,7 @@ func (p *prover) fitObject(s shape, want *schema) (gaps []gap) {
 		}
 	}
 	if want.UnevaluatedProperties != nil {
-		if closing := p.closing(want); closing != nil {
-			gaps = append(gaps, p.fitMembers(s, closing)...)
-		} else {
-			gaps = append(gaps, s.lacks(want, "unevaluatedProperties")...)
-		}
+		gaps = append(gaps, p.fitUnevaluated(s, want)...)
 	}
 	return slices.Concat(p.fitMembers(s, want), gaps, fitSize(s, want), p.fitNames(s, want), p.fitDependents(s, want))
 }
@@ -112,27 +108,6 @@ func dependents(s *schema, name string) []*schema {
 	oldNames, _ := s.Dependencies[name].([]string)
 	oldSchema, _ := s.Dependencies[name].(*schema)
 	return []*schema{{Required: slices.Concat(s.DependentRequired[name], oldNames)}, s.DependentSchemas[name], oldSchema}
-}
-
-// closing returns unevaluatedProperties as a schema with additionalProperties,
-// or nil if the names that it covers depend on more than $ref and allOf.
-func (p *prover) closing(s *schema) *schema {
-	if closing, known := p.closings[s]; known || s.UnevaluatedProperties == nil {
-		return closing
-	}
-	p.closings[s] = nil
-	closing := &schema{Properties: map[string]*schema{}, AdditionalProperties: s.UnevaluatedProperties}
-	for _, part := range closure(s, inPlace) {
-		conditional := len(part.AnyOf)+len(part.OneOf)+len(part.DependentSchemas)+len(part.Dependencies) > 0 || part.If != nil || part.Not != nil
-		if conditional || len(part.PatternProperties) > 0 || part.AdditionalProperties != nil || part != s && part.UnevaluatedProperties != nil {
-			return nil
-		}
-		for name := range part.Properties {
-			closing.Properties[name] = anything
-		}
-	}
-	p.closings[s] = closing
-	return closing
 }
 
 func (s shape) required() (names []string) {

@@ -55,7 +55,7 @@ func addKeyword(t *rapid.T, s map[string]any, depth int, below bool) {
 	same := rapid.Custom(func(t *rapid.T) any { return drawSchema(t, depth-1, below) })
 	inner := rapid.Custom(func(t *rapid.T) any { return drawSchema(t, depth-1, true) })
 	value := rapid.Custom(func(t *rapid.T) any { return drawValue(t, 1) })
-	names, pattern := rapid.SliceOfNDistinct(someName, 1, 2, rapid.ID), rapid.SampledFrom([]string{"^a", "b$"})
+	names, pattern := rapid.SliceOfNDistinct(someName, 1, 2, rapid.ID), rapid.SampledFrom([]string{"^a", "b$", "^(?!ab)."})
 	choices := map[string]*rapid.Generator[any]{
 		"type": rapid.SliceOfNDistinct(someType, 1, 2, rapid.ID).AsAny(), "const": value, "enum": rapid.SliceOfN(value, 1, 3).AsAny(),
 		"minimum maximum exclusiveMinimum exclusiveMaximum":                 someNumber.AsAny(),
@@ -136,11 +136,49 @@ func sampleBodies() (bodies []any) {
 	return bodies
 }
 
+// drawBranches returns a schema in which the branches taken decide which members are evaluated.
+func drawBranches(t *rapid.T, depth int) map[string]any {
+	member := rapid.SampledFrom([]any{true, map[string]any{"type": "string"}, map[string]any{"type": "number"}})
+	s := map[string]any{"properties": rapid.MapOfN(someName, member, 1, 2).Draw(t, "properties")}
+	branch := rapid.Custom(func(t *rapid.T) any { return drawBranches(t, depth-1) })
+	keywords := []string{"required", "patternProperties", "unevaluatedProperties", "if", "anyOf", "oneOf", "allOf", "dependentSchemas"}
+	for _, keyword := range rapid.SliceOfN(rapid.SampledFrom(keywords[:3+5*min(depth, 1)]), min(depth, 1), 2).Draw(t, "keywords") {
+		switch keyword {
+		case "required":
+			s[keyword] = []string{someName.Draw(t, keyword)}
+		case "patternProperties":
+			s[keyword] = map[string]any{"b$": member.Draw(t, keyword)}
+		case "unevaluatedProperties":
+			s[keyword] = member.Draw(t, keyword)
+		case "if":
+			s["if"], s["then"], s["else"] = branch.Draw(t, "if"), branch.Draw(t, "then"), branch.Draw(t, "else")
+		case "dependentSchemas":
+			s[keyword] = rapid.MapOfN(someName, branch, 1, 1).Draw(t, keyword)
+		default:
+			s[keyword] = rapid.SliceOfN(branch, 1, 2).Draw(t, keyword)
+		}
+	}
+	return s
+}
+
 func TestNoBodyRefutesAProof(t *testing.T) {
+	checkProofs(t, func(t *rapid.T) any { return drawSchema(t, 2, false) })
+}
+
+func TestNoBodyRefutesAProofAboutUnevaluatedProperties(t *testing.T) {
+	checkProofs(t, func(t *rapid.T) any {
+		s := drawBranches(t, 1)
+		s["unevaluatedProperties"] = false
+		return s
+	})
+}
+
+func checkProofs(t *testing.T, draw func(*rapid.T) any) {
+	t.Helper()
 	bodies, proofs := sampleBodies(), 0
 	rapid.Check(t, func(t *rapid.T) {
-		first := drawSchema(t, 2, false)
-		schemas := []*schema{compiled(t, first), compiled(t, edit(t, first)), compiled(t, edit(t, first)), compiled(t, drawSchema(t, 1, false))}
+		first := draw(t)
+		schemas := []*schema{compiled(t, first), compiled(t, edit(t, first)), compiled(t, edit(t, first)), compiled(t, draw(t))}
 		for i, have := range schemas {
 			for j, want := range schemas {
 				if i == j || len(compare(have, want, exactly)) > 0 {

@@ -126,6 +126,9 @@ func demand(broken jsonschema.ErrorKind) string {
 	case *kind.Enum:
 		return "must be one of " + jsonText(k.Want)
 	case *kind.Format:
+		if k.Want == "date-time" || k.Want == "time" {
+			return "must be a valid " + k.Want + ", with its offset or Z"
+		}
 		return "must be a valid " + k.Want
 	case *kind.Pattern:
 		return "must match " + k.Want

@@ -39,7 +39,7 @@ func CheckContracts(cfg *config.Config, against string) (ContractsReport, error)
 		}
 		expected, found := load(q.Expects)
 		if contracts != nil && expected != nil {
-			found = contracts.Satisfies(expected)
+			found = append(contracts.Satisfies(expected), contracts.Surprises(expected, q, cfg.Exchanges)...)
 			report.Consumers++
 		}
 		for _, f := range found {

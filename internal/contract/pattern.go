@@ -1,0 +1,139 @@
+package contract
+
+import (
+	"errors"
+	"io"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+	"github.com/dlclark/regexp2/v2/syntax"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+)
+
+const (
+	// All the matches in one body may take this long, and so much more for each of its bytes.
+	baseMatchTime    = 250 * time.Millisecond
+	matchTimePerByte = time.Microsecond
+	// maxBacktracking bounds the memory of one match, in machine words.
+	maxBacktracking = 4 << 20
+	// unwatchedBytes is how much text the linear engine reads between two looks at the clock.
+	unwatchedBytes = 1024
+)
+
+var errTooSlow = errors.New("the body takes too long to match against its schema's patterns: simplify them, or shorten its strings")
+
+// pattern is a regular expression of ECMA-262, the dialect that JSON Schema names.
+//
+// Most patterns can be rewritten for Go's regexp, whose time is linear in the text.
+// The rest, those with lookaround or backreferences above all, go to a backtracking
+// engine, where a short text can take years. So each match is given a time limit.
+type pattern struct {
+	source       string
+	linear       *regexp.Regexp // nil if the pattern needs backtracking
+	backtrackers sync.Pool      // of *regexp2.Regexp, which holds its time limit and so cannot be shared
+}
+
+func compilePattern(source string) (jsonschema.Regexp, error) {
+	p := &pattern{source: source}
+	var err error
+	if p.linear, err = regexp.Compile(toRE2(source)); err == nil {
+		return p, nil
+	}
+	// The standard asks for JavaScript's u flag. Without it, JavaScript forgives
+	// more, such as \- or a lone brace, and generators copy such patterns as they are.
+	dialect := regexp2.ECMAScript | regexp2.Unicode
+	if !parses(source, dialect) && !needsUnicode.MatchString(source) {
+		dialect = regexp2.ECMAScript
+	}
+	if _, err := regexp2.Compile(source, dialect); err != nil {
+		return nil, err
+	}
+	p.backtrackers.New = func() any {
+		return regexp2.MustCompile(source, dialect, regexp2.OptionMaxBacktrackingStackSize(maxBacktracking))
+	}
+	return p, nil
+}
+
+// needsUnicode finds the escapes that would be read as plain letters without the u flag.
+var needsUnicode = regexp.MustCompile(`(^|[^\\])(\\\\)*\\([pPAZz]|[ux]\{)`)
+
+func parses(source string, dialect regexp2.RegexOptions) bool {
+	_, err := syntax.Parse(source, syntax.ParseOptions{RegexOptions: syntax.RegexOptions(dialect)})
+	return err == nil
+}
+
+func (p *pattern) String() string { return p.source }
+
+// MatchString serves the comparison of schemas, where each match has its own time.
+func (p *pattern) MatchString(text string) bool {
+	return timedPattern{p, new(allowanceFor(len(text)))}.MatchString(text)
+}
+
+// match's answer means nothing unless it was in time.
+func (p *pattern) match(text string, limit time.Duration) (matched, inTime bool) {
+	switch {
+	case p.linear == nil:
+		re, _ := p.backtrackers.Get().(*regexp2.Regexp)
+		defer p.backtrackers.Put(re)
+		re.MatchTimeout = limit
+		matched, err := re.MatchString(text)
+		return matched, err == nil
+	case len(text) <= unwatchedBytes:
+		return p.linear.MatchString(text), true
+	default:
+		reader := &timedReader{text: strings.NewReader(text), deadline: time.Now().Add(limit)}
+		matched = p.linear.MatchReader(reader)
+		return matched, !reader.late
+	}
+}
+
+// timedReader ends a text early at a deadline, which is the one way to stop Go's
+// regexp. Its time is linear in the size of the pattern too, as in a{1,1000}b.
+type timedReader struct {
+	text     *strings.Reader
+	deadline time.Time
+	runes    int
+	late     bool
+}
+
+func (r *timedReader) ReadRune() (rune, int, error) {
+	if r.runes++; r.late || r.runes%unwatchedBytes == 0 && time.Now().After(r.deadline) {
+		r.late = true
+		return 0, 0, io.EOF
+	}
+	return r.text.ReadRune()
+}
+
+// allowance is the time that is left for matching.
+type allowance time.Duration
+
+func allowanceFor(bytes int) allowance {
+	return allowance(baseMatchTime + time.Duration(bytes)*matchTimePerByte)
+}
+
+func (a *allowance) chargeSince(start time.Time) {
+	if *a -= allowance(time.Since(start)); *a <= 0 {
+		panic(errTooSlow)
+	}
+}
+
+// timedPattern is a pattern that shares an allowance with others.
+type timedPattern struct {
+	*pattern
+	left *allowance
+}
+
+// MatchString panics with errTooSlow, for stoppable to catch. Neither answer would
+// do in its place: under "not", a pattern that fails lets the body pass.
+func (t timedPattern) MatchString(text string) bool {
+	start := time.Now()
+	matched, inTime := t.match(text, time.Duration(*t.left))
+	if !inTime {
+		panic(errTooSlow)
+	}
+	t.left.chargeSince(start)
+	return matched
+}
