@@ -7,9 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/kzhost/kzhost/internal/config"
@@ -42,7 +44,13 @@ func Open(ctx context.Context, url config.Secret, maxConnections int) (*Pool, er
 	}
 	cfg.MaxConns = int32(maxConnections)
 	cfg.PingTimeout = connectTimeout
+	cfg.PrepareConn = func(_ context.Context, conn *pgx.Conn) (bool, error) { return !sessionOf(conn).outlivedPrimary(), nil }
 	conn := cfg.ConnConfig
+	otherServer := func(f *pgconn.FallbackConfig) bool { return f.Host != conn.Host || f.Port != conn.Port }
+	if conn.ValidateConnect == nil && slices.ContainsFunc(conn.Fallbacks, otherServer) {
+		// After a failover the first of several servers may still answer, as a standby.
+		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
 	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // a name needs a direct connection
 	conn.RuntimeParams["client_encoding"] = "UTF8"
 	if conn.RuntimeParams["application_name"] == "" {
@@ -52,7 +60,10 @@ func Open(ctx context.Context, url config.Secret, maxConnections int) (*Pool, er
 		conn.ConnectTimeout = connectTimeout
 	}
 	pool, err := pgxpool.NewWithConfig(ctx, cfg)
-	return &Pool{Pool: pool, reads: &slots{free: max(maxConnections-1, 1)}}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Pool{Pool: pool, reads: &slots{free: max(maxConnections-1, 1)}}, nil
 }
 
 // Close closes the pool, but does not wait for a server that has gone silent.

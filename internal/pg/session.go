@@ -13,14 +13,18 @@ const (
 	maxKnown = 256
 	// planLife ends a plan that was made while a table was still empty.
 	planLife = time.Second
+	// readOnlyLife is how long a connection that cannot write stays in use.
+	readOnlyLife = time.Second
 )
 
 // session is what a connection has seen of the statements that transactions send.
 type session struct {
-	conn      *pgx.Conn
-	direct    bool // no pooler stands between, so a statement's name lasts
-	known     map[use]bool
-	plannedAt time.Time
+	conn         *pgx.Conn
+	direct       bool // no pooler stands between, so a statement's name lasts
+	known        map[use]bool
+	plannedAt    time.Time
+	openedAt     time.Time
+	refusedWrite bool
 }
 
 type use struct {
@@ -32,10 +36,19 @@ func sessionOf(conn *pgx.Conn) *session {
 	data := conn.PgConn().CustomData()
 	s, ok := data["kzhost"].(*session)
 	if !ok {
-		s = &session{conn: conn, known: map[use]bool{}}
+		s = &session{conn: conn, known: map[use]bool{}, openedAt: time.Now()}
 		data["kzhost"] = s
 	}
 	return s
+}
+
+// outlivedPrimary reports whether the connection should give way to a new one, which may reach a server
+// that takes writes. A connection that only reads must go too: a server that a failover has left behind
+// answers without error, but never has a new row. The server tells its clients of both settings.
+func (s *session) outlivedPrimary() bool {
+	status := s.conn.PgConn().ParameterStatus
+	return (s.refusedWrite || status("in_hot_standby") == "on" || status("default_transaction_read_only") == "on") &&
+		time.Since(s.openedAt) > readOnlyLife
 }
 
 // queueGreeting finds out whether the connection is direct: a pooler makes up the

@@ -76,21 +76,10 @@ func (tx *Tx) Run(ctx context.Context, calls []Call) ([]Result, error) {
 	defer cancel()
 	pipeline := tx.conn.Conn().PgConn().StartPipeline(ctx)
 
-	// Each statement is planned once for the batch. Its name is freed first, as a
-	// batch that failed may have left it, and again at the end.
-	names := map[*Statement]string{}
-	for _, call := range calls {
-		name, planned := names[call.Statement]
-		if !planned {
-			name = "kzhost_" + strconv.Itoa(len(names))
-			names[call.Statement] = name
-			pipeline.SendDeallocate(name)
-			pipeline.SendPrepare(name, call.SQL, nil)
-		}
-		pipeline.SendQueryPrepared(name, call.Args, call.formats, nil)
-	}
-	for _, name := range names {
-		pipeline.SendDeallocate(name)
+	if tx.session.direct {
+		sendByName(pipeline, calls)
+	} else {
+		sendUnnamed(pipeline, calls)
 	}
 	if err := pipeline.Sync(); err != nil {
 		return nil, errors.Join(err, pipeline.Close())
@@ -115,6 +104,38 @@ func (tx *Tx) Run(ctx context.Context, calls []Call) ([]Result, error) {
 		}
 	}
 	return results, pipeline.Close()
+}
+
+// sendByName has each statement planned once for the batch. Its name is freed first, as a
+// batch that failed may have left it, and again at the end.
+func sendByName(pipeline *pgconn.Pipeline, calls []Call) {
+	names := map[*Statement]string{}
+	for _, call := range calls {
+		name, planned := names[call.Statement]
+		if !planned {
+			name = "kzhost_" + strconv.Itoa(len(names))
+			names[call.Statement] = name
+			pipeline.SendDeallocate(name)
+			pipeline.SendPrepare(name, call.SQL, nil)
+		}
+		pipeline.SendQueryPrepared(name, call.Args, call.formats, nil)
+	}
+	for _, name := range names {
+		pipeline.SendDeallocate(name)
+	}
+}
+
+// sendUnnamed is for a pooler. PgBouncer keeps a named statement on the server however often its
+// client frees it, with the types of its first use, so it would fail once a column had another.
+func sendUnnamed(pipeline *pgconn.Pipeline, calls []Call) {
+	var planned *Statement
+	for _, call := range calls {
+		if call.Statement != planned {
+			planned = call.Statement
+			pipeline.SendPrepare("", call.SQL, nil)
+		}
+		pipeline.SendQueryPrepared("", call.Args, call.formats, nil)
+	}
 }
 
 func (s *Statement) result(rows int64) Result {

@@ -12,13 +12,14 @@ import (
 const RoundTripTimeout = 30 * time.Second
 
 // The first five settings free our locks if this host freezes or vanishes, even in
-// the middle of a request or a result, and bound our wait for another's.
+// the middle of a request or a result, and bound our wait for another's. Only Linux has
+// tcp_user_timeout; any other server would log a line each time that it is set.
 //
 // The others leave the planner only index scans. Our tables swing between empty
 // and huge faster than their statistics.
 const settingsSQL = `SELECT
 	set_config('idle_in_transaction_session_timeout', '10s', true),
-	set_config('tcp_user_timeout', '10000', true),
+	CASE WHEN version() LIKE '%linux%' THEN set_config('tcp_user_timeout', '10000', true) END,
 	set_config('tcp_keepalives_idle', '5', true),
 	set_config('tcp_keepalives_interval', '1', true),
 	set_config('lock_timeout', '2s', true),
@@ -44,6 +45,7 @@ func QueueUserSettings(b *pgx.Batch) { b.Queue(userSettingsSQL) }
 // Tx is a READ COMMITTED transaction. Each Send is one round trip, however many
 // statements it holds; BEGIN travels with the first and COMMIT with the last.
 type Tx struct {
+	pool    *pgxpool.Pool
 	conn    *pgxpool.Conn
 	session *session
 	routine bool
@@ -57,7 +59,7 @@ func (p *Pool) Begin(ctx context.Context) (*Tx, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Tx{conn: conn, session: sessionOf(conn.Conn()), routine: p.routine}, nil
+	return &Tx{pool: p.Pool, conn: conn, session: sessionOf(conn.Conn()), routine: p.routine}, nil
 }
 
 // QueueSettings prepares the transaction for kzhost's own statements, as its start does.
@@ -82,7 +84,11 @@ func (p *Pool) Transact(ctx context.Context, queue func(*pgx.Batch)) error {
 
 // Send runs the statements that queue adds.
 func (tx *Tx) Send(ctx context.Context, queue func(*pgx.Batch)) (err error) {
-	defer func() { tx.failed = tx.failed || err != nil }()
+	defer func(caller context.Context) {
+		if err != nil {
+			tx.noteFailure(caller, err)
+		}
+	}(ctx)
 	ctx, cancel := context.WithTimeout(ctx, RoundTripTimeout)
 	defer cancel()
 	b := &pgx.Batch{}
@@ -105,6 +111,17 @@ func (tx *Tx) Send(ctx context.Context, queue func(*pgx.Batch)) (err error) {
 		b.QueuedQueries = all[opening:]
 	}
 	return tx.conn.SendBatch(ctx, b).Close()
+}
+
+// noteFailure keeps the pool's connections from each having to find out that their server is no longer the one to use.
+func (tx *Tx) noteFailure(ctx context.Context, err error) {
+	tx.failed = true
+	if Code(err) == ReadOnly { // a proxy may not pass on the settings that say so
+		tx.session.refusedWrite = true
+	}
+	if ctx.Err() == nil && tx.conn.Conn().IsClosed() && Code(err) == "" { // it went silent, or away without a word
+		tx.pool.Reset()
+	}
 }
 
 // Commit runs the statements that queue adds, and commits.
