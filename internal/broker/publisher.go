@@ -104,12 +104,22 @@ func (p *Publisher) Await(ctx context.Context) bool {
 }
 
 // Publish is Conn.Publish on the current connection. Without one it fails at once.
+//
+// If ctx ends first, each result is ErrOffline, though the messages may yet arrive. The
+// connection is everyone's, so one caller that gives up, as in a reload, must not cut it.
 func (p *Publisher) Publish(ctx context.Context, messages []*Publishing) []error {
 	p.mu.Lock()
 	conn := p.conn
 	p.mu.Unlock()
-	if conn == nil {
+	if conn == nil || ctx.Err() != nil {
 		return batch.All(len(messages), ErrOffline)
 	}
-	return conn.Publish(ctx, messages)
+	results := make(chan []error, 1)
+	go func() { results <- conn.Publish(context.WithoutCancel(ctx), messages) }() // it ends with its confirms, or with the connection
+	select {
+	case errs := <-results:
+		return errs
+	case <-ctx.Done():
+		return batch.All(len(messages), ErrOffline)
+	}
 }
