@@ -65,8 +65,8 @@ func TestTablesInTwoDatabasesKeepTheirEventsApart(t *testing.T) {
 	otherURL := testenv.Database(t)
 	w := newWorld(t, setup{unmigrated: true,
 		config: fmt.Sprintf("outbox: {tables: [{name: outbox, database-url: %q, %s}, {name: outbox, %[2]s}]}", otherURL, columns)})
-	if sql := w.mustRun("db", "sql", "--database", "2"); strings.Count(sql, "CREATE TABLE") != 1 || strings.Contains(sql, "FUNCTION") {
-		t.Errorf("the second database needs only its outbox, not:\n%s", sql)
+	if sql := w.mustRun("db", "sql", "--database", "2"); strings.Count(sql, "CREATE TABLE") != 1 || !strings.Contains(sql, "FUNCTION") {
+		t.Errorf("the second database needs only its outbox and its function, not:\n%s", sql)
 	}
 	w.mustRun("db", "migrate")
 	w.mustRun("publish", orderPlaced, `"published"`)

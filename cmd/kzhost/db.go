@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,8 +28,7 @@ func (a *app) dbMigrateCommand() *cobra.Command {
 			return err
 		}
 		for _, statement := range m.Statements {
-			head, _, _ := strings.Cut(statement, "(")
-			fmt.Println(strings.TrimSpace(head))
+			fmt.Println(ops.Headline(statement))
 		}
 		for _, statement := range m.Indexes {
 			fmt.Println(statement)

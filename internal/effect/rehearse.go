@@ -24,7 +24,8 @@ func Review(ctx context.Context, cfg *config.Config, q config.Queue, m *message.
 		c.onDone = &pg.Statement{}
 	}
 	if cfg.CanEmit(q) {
-		c.writer, c.emit = outbox.NewWriter(cfg, nil), &pg.Statement{}
+		home, _ := cfg.HomeTable()
+		c.writer, c.emit = outbox.NewWriter(cfg, home, nil), &pg.Statement{}
 		c.cannotEmit = c.writer.CanEmit()
 	}
 	bare := message.Effects{Events: effects.Events}

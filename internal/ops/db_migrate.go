@@ -64,7 +64,7 @@ func (d Database) Migrate(ctx context.Context) (m Migration, err error) {
 		}); err != nil {
 			return err
 		}
-		if m.Indexes == nil {
+		if len(m.SQL()) == 0 { // a new table is looked at again, since another's index may have had the name that it wanted
 			return nil
 		}
 		m.Indexes, err = d.buildIndexes(ctx, pool)
@@ -108,11 +108,16 @@ func (d Database) buildIndexes(ctx context.Context, pool *pg.Pool) (built []stri
 func execute(ctx context.Context, conn *pgx.Conn, statements []string) error {
 	for _, statement := range statements {
 		if _, err := conn.Exec(ctx, statement); err != nil {
-			head, _, _ := strings.Cut(statement, "(")
-			return fmt.Errorf("%s: %w", strings.TrimSpace(head), err)
+			return fmt.Errorf("%s: %w", Headline(statement), err)
 		}
 	}
 	return nil
+}
+
+// Headline returns the start of one of a migration's Statements, which says what it creates.
+func Headline(statement string) string {
+	head, _, _ := strings.Cut(strings.TrimPrefix(statement, "-- "), "(")
+	return strings.TrimSpace(strings.Replace(head, " IF NOT EXISTS", "", 1))
 }
 
 // plan takes a nil db for an empty one.
@@ -123,9 +128,7 @@ func (d Database) plan(ctx context.Context, db pg.Session) (m Migration, err err
 		}
 		return pg.Inspect(ctx, db, name)
 	}
-	home, hasHome := d.cfg.HomeTable()
-	var homeShape *pg.Shape
-	var homeFits bool
+	var functions []function
 	for _, t := range d.outboxes {
 		shape, err := inspect(t.Name)
 		if err != nil {
@@ -137,8 +140,9 @@ func (d Database) plan(ctx context.Context, db pg.Session) (m Migration, err err
 		if err != nil {
 			return m, err
 		}
-		if t == home {
-			homeShape, homeFits, hasHome = shape, fits, shape != nil || fits
+		f := function{outbox.NewWriter(d.cfg, t, shape), t.Name, fits}
+		if (shape != nil || fits) && !slices.ContainsFunc(functions, func(other function) bool { return other.Schema() == f.Schema() }) {
+			functions = append(functions, f)
 		}
 	}
 	for _, table := range d.dedup {
@@ -150,10 +154,20 @@ func (d Database) plan(ctx context.Context, db pg.Session) (m Migration, err err
 			return m, err
 		}
 	}
-	if hasHome && d.url == home.DatabaseURL {
-		err = m.addFunction(ctx, db, outbox.NewWriter(d.cfg, homeShape), homeFits)
+	// A bare name may turn out to be in the schema that another table names. The file's first table must then win.
+	for _, f := range slices.Backward(functions) {
+		if err := m.addFunction(ctx, db, f); err != nil {
+			return m, err
+		}
 	}
-	return m, err
+	return m, nil
+}
+
+// function is the kzhost_publish of one schema, which writes to the file's first table there.
+type function struct {
+	outbox.Writer
+	table     config.TableName
+	tableFits bool
 }
 
 // add plans for one table, and reports whether the migration leaves it fit for use.
@@ -181,22 +195,24 @@ func (m *Migration) add(ctx context.Context, db pg.Session, t pg.Table, found *p
 	return false, nil
 }
 
-func (m *Migration) addFunction(ctx context.Context, db pg.Querier, w outbox.Writer, tableFits bool) (err error) {
-	if obstacle := w.CanPublish(); obstacle != nil {
+func (m *Migration) addFunction(ctx context.Context, db pg.Querier, f function) (err error) {
+	if obstacle := f.CanPublish(); obstacle != nil {
 		m.Notes = append(m.Notes, "function kzhost_publish is left out, since "+obstacle.Error())
 		return nil //nolint:nilerr // the relay does not need it
 	}
-	function := w.FunctionSQL()
+	state := outbox.FunctionMissing
 	if db != nil {
-		function, err = w.MissingFunctionSQL(ctx, db)
+		state, err = f.FunctionState(ctx, db)
 	}
 	switch {
-	case errors.Is(err, outbox.ErrForeignFunction):
-		m.Notes, err = append(m.Notes, err.Error()), nil
-	case function != "" && tableFits:
-		m.Statements = append(m.Statements, function)
-	case function != "":
-		m.Mending = append(m.Mending, function)
+	case err != nil, state == outbox.FunctionCurrent:
+	case state == outbox.FunctionForeign:
+		m.Notes = append(m.Notes, fmt.Sprintf("function kzhost_publish writes to another table and was left as it is; "+
+			"to point it at %s, run DROP FUNCTION kzhost_publish in that table's schema and migrate again, or give each outbox its own schema", f.table))
+	case f.tableFits:
+		m.Statements = append(m.Statements, f.FunctionSQL())
+	default:
+		m.Mending = append(m.Mending, f.FunctionSQL())
 	}
 	return err
 }

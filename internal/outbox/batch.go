@@ -56,7 +56,7 @@ func (r *Relay) relayBatch(ctx context.Context) (int, error) {
 // poolFor has the server keep a batch's plans, unless they need to see the arguments:
 // only a list of ids that the planner knows is hashed, or rules out partitions.
 func (r *Relay) poolFor(held []string) *pg.Pool {
-	if r.order != nil || r.partitioned || len(held) > 0 {
+	if r.order != nil || r.mapping.shape.Partitioned || len(held) > 0 {
 		return r.Pool
 	}
 	return r.Pool.Routine()
@@ -94,7 +94,7 @@ func (r *Relay) publish(ctx context.Context, rows []*row) (outage error) {
 			row.message, row.err = row.publishing(r.Config, now)
 		}
 		if row.err == nil && r.Contract != nil {
-			row.err = r.Contract(row.routingKey, row.version(), row.payload)
+			row.err = r.Contract(row.routingKey.String, row.version(), row.payload)
 		}
 		if row.err == nil {
 			r.instruments.startSend(ctx, row)
@@ -113,8 +113,8 @@ func (r *Relay) publish(ctx context.Context, rows []*row) (outage error) {
 		row.fate = decide(row.err, row.attempts, r.Config.Outbox.MaxAttempts, r.Table.DropUnroutable)
 		if errors.Is(row.err, broker.ErrNacked) {
 			var born time.Time
-			if r.Table.Columns.CreatedAt.Exists() {
-				born = row.createdAt
+			if row.dated {
+				born = row.occurredAt
 			}
 			row.fate.delay = r.nacks.delay(now, born)
 		}

@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -32,21 +33,56 @@ func Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, t config.Outbox
 	if problems != nil {
 		return nil, &pg.MismatchError{Problems: problems}
 	}
-	payloadType, err := typeOf(ctx, pool, t.Name, t.Columns.Payload)
-	if err != nil {
-		return nil, fmt.Errorf("%s.columns.payload: %w", t.Origin, err)
+	var types valueTypes
+	for _, value := range []struct {
+		config.Column
+		setting string
+		kind    *string
+	}{
+		{t.Columns.Payload, "columns.payload", &types.payload}, {t.Columns.CreatedAt, "columns.created-at", &types.createdAt},
+		{t.Columns.Expiration, "columns.expiration", &types.expiration}, {t.OrderBy, "order-by", &types.orderBy},
+	} {
+		if !value.Exists() {
+			continue
+		}
+		if *value.kind, err = typeOf(ctx, pool, t.Name, value.Column); err != nil {
+			return nil, fmt.Errorf("%s.%s: %w", t.Origin, value.setting, err)
+		}
 	}
-	m := newMapping(cfg, t, shape, payloadType == "bytea")
-	if !t.OrderBy.Exists() {
-		return m, nil
-	}
-	if m.keyType, err = typeOf(ctx, pool, t.Name, t.OrderBy); err != nil {
-		return nil, fmt.Errorf("%s.order-by: %w", t.Origin, err)
-	}
-	if m.keyType == "record" || strings.HasSuffix(m.keyType, "[]") {
+	if types.orderBy == "record" || strings.HasSuffix(types.orderBy, "[]") {
 		return nil, &pg.MismatchError{Problems: []string{t.Origin + ".order-by: must be one value; join several, as in a || '/' || b"}}
 	}
-	return m, nil
+	m := newMapping(cfg, t, shape, types)
+	return m, m.checkOrderIsSteady(ctx, pool)
+}
+
+// checkOrderIsSteady refuses an order that reads a column that kzhost writes, since a row that
+// backed off would lose its place. The server is asked to compute it without those columns.
+func (m *Mapping) checkOrderIsSteady(ctx context.Context, pool *pg.Pool) error {
+	t, c := m.table, m.table.Columns
+	if !t.OrderBy.Exists() {
+		return nil
+	}
+	written := []string{c.Attempts.Name, c.NextAttemptAt.Name, c.PublishedAt.Name, m.lastError.Name}
+	if c.Status != nil {
+		written = append(written, c.Status.Column.Name)
+	}
+	var steady []string
+	for name := range m.shape.Columns {
+		if !slices.Contains(written, name) {
+			steady = append(steady, pg.Name(name))
+		}
+	}
+	_, err := pool.Prepare(ctx, pg.Statement{SQL: "SELECT " + t.OrderBy.SQL + ", " + c.Sequence.SQL +
+		" FROM (SELECT " + strings.Join(steady, ", ") + " FROM " + m.Table + ") AS " + pg.Name(t.Name.Name)})
+	switch {
+	case pg.Code(err) == pg.NoColumn:
+		return &pg.MismatchError{Problems: []string{t.Origin + ": order-by and columns.sequence cannot read a column that kzhost writes, " +
+			"since a row that backs off would lose its place"}}
+	case pg.IsOutage(err):
+		return err
+	}
+	return nil // an expression that names the table's schema cannot be checked this way
 }
 
 func typeOf(ctx context.Context, pool *pg.Pool, table config.TableName, value config.Column) (kind string, err error) {
@@ -80,17 +116,34 @@ func (ms *Mappings) Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, 
 	if err != nil {
 		return nil, err
 	}
+	return m, ms.add(m)
+}
+
+// Keep is Map for a table that cannot be inspected now. It takes what a running relay knows of it.
+func (ms *Mappings) Keep(running *Relay, t config.OutboxTable) error {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if slices.ContainsFunc(ms.known, func(m *Mapping) bool { return m.table == t }) {
+		return nil
+	}
+	m := *running.mapping
+	m.table = t
+	return ms.add(&m)
+}
+
+func (ms *Mappings) add(m *Mapping) error {
+	t := m.table
 	for _, twin := range ms.known {
 		if !m.mayUsePrefix() || !twin.mayUsePrefix() || m.idPrefix != twin.idPrefix {
 			continue
 		}
 		if m.twin = twin.table.Origin; !t.Columns.MessageID.Exists() || !twin.table.Columns.MessageID.Exists() {
-			return nil, &pg.MismatchError{Problems: []string{fmt.Sprintf("%s: its events would have the same ids as those of %s, and consumers would "+
+			return &pg.MismatchError{Problems: []string{fmt.Sprintf("%s: its events would have the same ids as those of %s, and consumers would "+
 				"drop them as copies; set columns.message-id to an expression such as 'east-' || %s", t.Origin, twin.table.Origin, pg.Name(t.Columns.ID.Name))}}
 		}
 	}
 	ms.known = append(ms.known, m)
-	return m, nil
+	return nil
 }
 
 // mayUsePrefix reports whether a row can lack a message id, so that its numbered key stands in.
@@ -114,7 +167,8 @@ func probes(t config.OutboxTable, shape *pg.Shape) (all []probe) {
 	}{
 		{c.Exchange, "exchange", "text"}, {c.RoutingKey, "routing-key", "text"}, {c.MessageID, "message-id", "text"},
 		{c.Payload, "payload", "text"}, {c.Headers, "headers", "text"}, {c.CreatedAt, "created-at", "timestamptz"},
-		{c.Expiration, "expiration", "text"},
+		{c.Expiration, "expiration", "text"}, {c.ContentType, "content-type", "text"}, {c.Priority, "priority", "text"},
+		{c.CorrelationID, "correlation-id", "text"},
 	} {
 		if value.Exists() && value.Name == "" {
 			test("columns."+value.setting, cast(value.Column, value.kind)+" IS NULL")

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,10 +13,22 @@ import (
 	"github.com/kzhost/kzhost/internal/pg"
 )
 
-const functionSQL = `CREATE OR REPLACE FUNCTION %s(
+// The function names its table with the schema, or a caller's search_path could lead it to another
+// table of that name, which nobody relays. The schema is looked up as the statement runs, since
+// the output of `kzhost db sql` is applied to databases that kzhost has not seen.
+const installSQL = `-- CREATE OR REPLACE FUNCTION "kzhost_publish"(...), in the schema of its table
+DO %s`
+
+const installBlock = `
+DECLARE
+    home text := (SELECT relnamespace::regnamespace FROM pg_class WHERE oid = %s::regclass);
+BEGIN
+EXECUTE format('CREATE OR REPLACE FUNCTION %%s.kzhost_publish(
     type text, version int, payload jsonb,
     correlation_id text DEFAULT NULL, delay interval DEFAULT NULL, message_id text DEFAULT NULL, headers jsonb DEFAULT NULL
-) RETURNS text LANGUAGE plpgsql AS %[2]s%[3]s%[2]s`
+) RETURNS text LANGUAGE plpgsql AS %%L', home, format(%s, home));
+END
+`
 
 const functionBody = `
 #variable_conflict use_column
@@ -41,46 +54,68 @@ const headersGuard = `    IF headers <> '{}' OR correlation_id IS NOT NULL OR ve
     END IF;
 `
 
+// installedSQL returns the schema that the table is in or would be created in, and the body of the function there.
 const installedSQL = `
-SELECT prosrc FROM pg_proc
-WHERE proname = 'kzhost_publish' AND pronamespace = (SELECT oid FROM pg_namespace WHERE nspname = coalesce(nullif($1, ''), current_schema()))`
+SELECT quote_ident(nspname), prosrc FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace
+WHERE proname = 'kzhost_publish' AND nspname = coalesce(nullif($1, ''), current_schema())`
 
-func (w Writer) functionBody() string {
+// functionBody takes the table's schema, as SQL.
+func (w Writer) functionBody(schema string) string {
 	guard := ""
 	if !w.keepsHeaders() {
 		guard = headersGuard
 	}
-	insert := w.insertSQL("VALUES (%s)", "type", "message_id", "payload", "headers", "coalesce(delay, '0')")
+	insert := w.insertSQL(schema+"."+w.bareName(), "VALUES (%s)", "type", "message_id", "payload", "headers", "coalesce(delay, '0')")
 	return fmt.Sprintf(functionBody, guard, pg.Literal(w.cfg.Producer), insert+w.onConflict())
 }
 
+func (w Writer) bareName() string { return pg.Quote(config.TableName{Name: w.table.Name.Name}) }
+
 // FunctionSQL returns the statement that creates kzhost_publish, in the table's schema.
 func (w Writer) FunctionSQL() string {
-	body, quote := w.functionBody(), "$body$"
-	for strings.Contains(body, quote) { // names from the file are part of the body
-		quote = "$_" + quote[1:]
-	}
-	return fmt.Sprintf(functionSQL, pg.Quote(config.TableName{Schema: w.table.Name.Schema, Name: "kzhost_publish"}), quote, body)
+	const schema = "\x00" // which no name in the body can hold
+	body := strings.NewReplacer("%", "%%", schema, "%s").Replace(w.functionBody(schema))
+	block := fmt.Sprintf(installBlock, pg.Literal(pg.Quote(w.table.Name)), dollarQuote("body", body))
+	return fmt.Sprintf(installSQL, dollarQuote("install", block))
 }
 
-// MissingFunctionSQL returns FunctionSQL if kzhost_publish is missing or out of
-// date, and otherwise "". It will not redirect one that writes to another table,
-// since that one is another service's.
-func (w Writer) MissingFunctionSQL(ctx context.Context, db pg.Querier) (string, error) {
-	var installed string
-	err := db.QueryRow(ctx, installedSQL, w.table.Name.Schema).Scan(&installed)
+// dollarQuote returns text as an SQL string, whatever names from the file are part of it.
+func dollarQuote(tag, text string) string {
+	for strings.Contains(text, "$"+tag+"$") {
+		tag += "_"
+	}
+	return "$" + tag + "$" + text + "$" + tag + "$"
+}
+
+// FunctionState is how the kzhost_publish of a table's schema compares with FunctionSQL.
+type FunctionState uint8
+
+// The states of a function.
+const (
+	FunctionMissing FunctionState = iota
+	FunctionCurrent
+	FunctionOutdated
+	FunctionForeign // it writes to another table, so it is not this one's to replace
+)
+
+// FunctionState looks at the function that is installed.
+func (w Writer) FunctionState(ctx context.Context, db pg.Querier) (FunctionState, error) {
+	ctx, cancel := context.WithTimeout(ctx, pg.RoundTripTimeout)
+	defer cancel()
+	var schema, installed string
+	err := db.QueryRow(ctx, installedSQL, w.Schema()).Scan(&schema, &installed)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
+		return FunctionMissing, nil
 	case err != nil:
-		return "", fmt.Errorf("look up function kzhost_publish: %w", err)
-	case installed == w.functionBody():
-		return "", nil
-	case !strings.Contains(installed, pg.Quote(config.TableName{Name: w.table.Name.Name})+" ("):
-		return "", ErrForeignFunction
+		return 0, fmt.Errorf("look up function kzhost_publish: %w", err)
+	case installed == w.functionBody(schema):
+		return FunctionCurrent, nil
+	case strings.Contains(installed, w.bareName()+" ("):
+		return FunctionOutdated, nil
 	}
-	return w.FunctionSQL(), nil
+	return FunctionForeign, nil
 }
 
-// ErrForeignFunction means that the schema's kzhost_publish belongs to another outbox.
-var ErrForeignFunction = errors.New("function kzhost_publish writes to another table and was left as it is; " +
-	"to point it at this file's, run DROP FUNCTION kzhost_publish and migrate again, or give each outbox its own schema")
+// Schema returns the table's schema, or "" if the table is yet to be created in the first of the search path.
+func (w Writer) Schema() string { return cmp.Or(w.shape.Schema, w.table.Name.Schema) }

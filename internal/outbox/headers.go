@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"strconv"
@@ -13,18 +14,29 @@ import (
 
 var errHeaders = errors.New("its headers are not a JSON object")
 
+// parseHeaders reads a JSON object, and takes each way of writing "none" for an empty one.
 func parseHeaders(text []byte) (broker.Table, error) {
-	if len(text) == 0 || string(text) == "null" {
+	if len(bytes.TrimSpace(text)) == 0 {
 		return broker.Table{}, nil
 	}
 	if !json.Valid(text) { // gjson would make something of any bytes
 		return nil, errHeaders
 	}
-	headers, ok := toAMQP(gjson.ParseBytes(text), 0).(broker.Table)
-	if !ok {
-		return nil, errHeaders
+	switch value := toAMQP(gjson.ParseBytes(text), 0).(type) {
+	case broker.Table:
+		return value, nil
+	case nil:
+		return broker.Table{}, nil
+	case []any: // PHP and Lua write an empty map as []
+		if len(value) == 0 {
+			return broker.Table{}, nil
+		}
+	case string: // an ORM that is handed JSON as text encodes it once more
+		if len(value) < len(text) { // a number too large for Go is its own text
+			return parseHeaders([]byte(value))
+		}
 	}
-	return headers, nil
+	return nil, errHeaders
 }
 
 // maxNesting is deeper than any headers can be sent, so what lies below it is not read.

@@ -15,7 +15,7 @@ func (w Writer) writable(c config.Column) bool {
 }
 
 func (w Writer) takesUUID(c config.Column) bool {
-	return w.writable(c) && slices.Contains(append(pg.Text(), "bpchar", "uuid"), w.shape.Columns[c.Name].BaseType)
+	return w.writable(c) && slices.Contains(append(texts(), "uuid"), w.shape.Columns[c.Name].BaseType)
 }
 
 // as casts a value to its column's type.
@@ -23,7 +23,7 @@ func (w Writer) as(c config.Column, value string) string {
 	switch column := w.shape.Columns[c.Name]; column.BaseType {
 	case "bytea":
 		return "convert_to(" + value + "::text, 'UTF8')"
-	case "enum":
+	case "enum", "citext":
 		return value + "::" + column.Cast
 	default:
 		return value + "::" + column.BaseType
@@ -50,6 +50,9 @@ func (w Writer) assign(routingKey, messageID, payload, headers, delay string) (c
 	set(c.Payload, w.as(c.Payload, payload))
 	set(c.Headers, w.as(c.Headers, headers))
 	set(c.CreatedAt, "now()")
+	if w.shape.Columns[c.PublishedAt.Name].Defaults && w.shape.Columns[c.PublishedAt.Name].Nullable {
+		set(c.PublishedAt, "NULL") // its default would say that the row is published
+	}
 	set(c.Attempts, "0")
 	set(c.NextAttemptAt, "now() + "+delay)
 	if c.Status != nil {
@@ -59,12 +62,12 @@ func (w Writer) assign(routingKey, messageID, payload, headers, delay string) (c
 }
 
 // insertSQL returns the INSERT of the given SQL expressions. The source is a format for their list.
-func (w Writer) insertSQL(source, routingKey, messageID, payload, headers, delay string) string {
+func (w Writer) insertSQL(table, source, routingKey, messageID, payload, headers, delay string) string {
 	columns, values := w.assign(routingKey, messageID, payload, headers, delay)
 	for i, column := range columns {
 		columns[i] = pg.Name(column)
 	}
-	return fmt.Sprintf("INSERT INTO %s (%s)\n    "+source, pg.Quote(w.table.Name), strings.Join(columns, ", "), strings.Join(values, ", "))
+	return fmt.Sprintf("INSERT INTO %s (%s)\n    "+source, table, strings.Join(columns, ", "), strings.Join(values, ", "))
 }
 
 // CanEmit returns a pg.MismatchError if kzhost cannot make a row of an event.

@@ -98,7 +98,7 @@ func (in *Inspector) Drop(ctx context.Context, keys []string) (int, error) {
 
 func (in *Inspector) changeFailed(ctx context.Context, change string, keys []string) (changed int, err error) {
 	// IS TRUE hides the condition from the planner, which might otherwise walk every failed row for each batch.
-	sql := change + " WHERE " + in.m.ID + " = ANY ($1::text[]::" + in.m.IDType + "[]) AND " + in.m.Failed + " IS TRUE"
+	sql := change + " WHERE " + in.m.key.listed() + " AND " + in.m.Failed + " IS TRUE"
 	if err := in.pool.Transact(ctx, func(b *pgx.Batch) {
 		b.Queue(sql, keys).Exec(func(tag pgconn.CommandTag) error {
 			changed = int(tag.RowsAffected())

@@ -1,9 +1,11 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/kzhost/kzhost/internal/broker"
+	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/pg"
 )
@@ -45,10 +48,11 @@ type Entry struct {
 type Visitor func(Entry, *message.Message) error
 
 const entriesSQL = `
-SELECT {id}::text, left({message-id}, 1024), left({exchange}, 1024), left({routing-key}, 1024),
+SELECT {row-key}, left({message-id}, 1024), left({exchange}, 1024), coalesce(left({routing-key}, 1024), ''),
+	coalesce(left({correlation-id}, 1024), ''),
 	CASE WHEN {failed} THEN 'failed' WHEN {pending} THEN 'pending' WHEN {published} THEN 'published' ELSE 'other' END,
 	coalesce({status}, ''), {attempts}, left(coalesce({last-error}, ''), 4096),
-	{created-at}, CASE WHEN {pending} THEN {next-attempt-at} END, {published-at},
+	{created-at}, CASE WHEN {pending} THEN {next-attempt-at}::timestamptz END, {published-at},
 	left({headers}, {max-headers}), substring({payload} FOR {max-body})
 FROM {table}
 WHERE {condition}`
@@ -58,7 +62,7 @@ func (in *Inspector) Find(ctx context.Context, id string, visit Visitor) error {
 	if !pg.IsText(id) {
 		return nil // no row can have it
 	}
-	return in.read(ctx, in.m.HasMessageID(id), true, visit)
+	return in.readAny(ctx, in.m.HasMessageID(id), true, visit)
 }
 
 // IndexSQL returns the statement that would spare Find from reading the whole table, or "".
@@ -72,12 +76,25 @@ func (in *Inspector) IndexSQL() string {
 
 // Failed shows the failed rows, as they were when it began. Their messages have no body.
 func (in *Inspector) Failed(ctx context.Context, visit Visitor) error {
-	return in.read(ctx, in.m.Failed, false, visit)
+	return in.readAny(ctx, in.m.Failed, false, visit)
+}
+
+// BackingOff is Failed for the rows that could not be published, and will be tried again.
+func (in *Inspector) BackingOff(ctx context.Context, visit Visitor) error {
+	return in.readAny(ctx, in.m.Pending+" AND ("+in.m.Attempts+" > 0 OR "+in.m.LastError+" <> '')", false, visit)
+}
+
+// KeepsReasons reports whether the table has a column for why a row was not published.
+func (in *Inspector) KeepsReasons() bool { return in.m.lastError.Exists() }
+
+// ReasonsSQL returns the statement that gives the table such a column.
+func (in *Inspector) ReasonsSQL() string {
+	return "ALTER TABLE " + in.m.table.Name.String() + " ADD COLUMN " + ownLastError + " text"
 }
 
 // Search reads the whole table, and shows the rows whose message has that value in that field.
 func (in *Inspector) Search(ctx context.Context, field message.Field, value string, visit Visitor) error {
-	return in.read(ctx, in.mayHave(field, value), true, func(e Entry, m *message.Message) error {
+	return in.read(ctx, in.m.entriesSQL(in.mayHave(field, value), true), func(e Entry, m *message.Message) error {
 		if field.Of(m) != value {
 			return nil
 		}
@@ -109,25 +126,85 @@ func (in *Inspector) mayHave(field message.Field, value string) string {
 	case field.Source == message.FromHeader && field.Name != message.HeaderCorrelationID && strings.HasPrefix(field.Name, "kz-"):
 		return "true" // the relay may make these up
 	}
-	return "position(" + needle + " IN concat(" + m.Headers + ", " + m.MessageID + ", " + m.RoutingKey + ")) > 0"
+	return "position(" + needle + " IN concat(" + m.Headers + ", " + m.MessageID + ", " + m.CorrelationID + ", " + m.RoutingKey + ")) > 0"
 }
 
-// read streams one statement's rows, so its memory is that of one row.
-func (in *Inspector) read(ctx context.Context, condition string, withBodies bool, visit Visitor) error {
-	m, payload := in.m, "NULL::bytea"
+func (m *Mapping) entriesSQL(condition string, withBodies bool) string {
+	payload := "NULL::bytea"
 	if withBodies {
 		payload = m.Payload
 	}
-	sql := strings.NewReplacer(
-		"{table}", m.Table, "{id}", m.ID, "{message-id}", m.MessageID, "{exchange}", m.Exchange, "{routing-key}", m.RoutingKey,
-		"{failed}", m.Failed, "{pending}", m.Pending, "{published}", m.Published, "{status}", m.Status, "{attempts}", m.Attempts,
-		"{last-error}", m.LastError, "{created-at}", m.CreatedAt, "{next-attempt-at}", m.NextAttemptAt, "{published-at}", m.PublishedAt,
-		"{headers}", m.Headers, "{max-headers}", strconv.Itoa(maxHeaders), "{payload}", payload, "{max-body}", strconv.Itoa(message.MaxBody),
-		"{condition}", condition,
-	).Replace(entriesSQL)
+	return m.fill(entriesSQL,
+		"{failed}", m.Failed, "{pending}", m.Pending, "{published}", m.Published, "{status}", m.Status,
+		"{last-error}", m.LastError, "{published-at}", m.PublishedAt, "{payload}", payload,
+		"{max-headers}", strconv.Itoa(maxHeaders), "{max-body}", strconv.Itoa(message.MaxBody), "{condition}", condition)
+}
 
+// readAny also shows a row that has failed because it cannot be read. Such a row ends the statement that
+// meets it, so in a table that may have one, the rows are first listed by key and then read a few at a time.
+func (in *Inspector) readAny(ctx context.Context, condition string, withBodies bool, visit Visitor) error {
+	m := in.m
+	if !m.fallible() {
+		return in.read(ctx, m.entriesSQL(condition, withBodies), visit)
+	}
+	var keys []string
+	rows, _ := in.pool.Query(ctx, "SELECT "+m.key.text()+" FROM "+m.Table+" WHERE "+condition, pgx.QueryExecModeExec) // collect reports it
+	if err := collect(&keys)(rows); err != nil {
+		return fmt.Errorf("read the rows of %s: %w", m.table.Name, err)
+	}
+	whole, partial := m.entriesSQL(m.key.listed(), withBodies), m.withoutFallibleValues().entriesSQL(m.key.listed(), false)
+	for some := range slices.Chunk(keys, 500) {
+		shown := map[string]bool{}
+		show := func(e Entry, made *message.Message) error {
+			shown[e.Key] = true
+			return visit(e, made)
+		}
+		err := in.read(ctx, whole, show, some)
+		if pg.IsRowError(err) {
+			err = in.readSingly(ctx, slices.DeleteFunc(some, func(key string) bool { return shown[key] }), whole, partial, visit)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readSingly reads each row with one statement or, if that fails on its values, with the other.
+func (in *Inspector) readSingly(ctx context.Context, keys []string, whole, partial string, visit Visitor) error {
+	for key := range slices.Chunk(keys, 1) {
+		err := in.read(ctx, whole, visit, key)
+		if pg.IsRowError(err) {
+			err = in.read(ctx, partial, visit, key)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// withoutFallibleValues returns a mapping that can read any row, but for its payload.
+func (m *Mapping) withoutFallibleValues() *Mapping {
+	safe, c := *m, m.table.Columns
+	replace := func(value *string, column config.Column, standIn string) {
+		if column.Exists() && column.Name == "" || !m.shape.UTF8 {
+			*value = standIn
+		}
+	}
+	replace(&safe.MessageID, c.MessageID, m.key.text())
+	replace(&safe.Exchange, c.Exchange, "NULL::text")
+	replace(&safe.RoutingKey, c.RoutingKey, "NULL::text")
+	replace(&safe.CorrelationID, c.CorrelationID, "NULL::text")
+	replace(&safe.Headers, c.Headers, "NULL::text")
+	replace(&safe.CreatedAt, c.CreatedAt, "NULL::timestamptz")
+	return &safe
+}
+
+// read streams one statement's rows, so its memory is that of one row.
+func (in *Inspector) read(ctx context.Context, sql string, visit Visitor, args ...any) error {
 	ctx, cancel := context.WithCancel(ctx)
-	rows, _ := in.pool.Query(ctx, sql, pgx.QueryExecModeExec) // Err reports it
+	rows, _ := in.pool.Query(ctx, sql, append([]any{pgx.QueryExecModeExec}, args...)...) // Err reports it
 	defer rows.Close()
 	defer cancel() // first, so that a visit that ends early does not wait for the other rows
 	for rows.Next() {
@@ -140,7 +217,7 @@ func (in *Inspector) read(ctx context.Context, condition string, withBodies bool
 		}
 	}
 	if err := rows.Err(); err != nil {
-		return fmt.Errorf("read the rows of %s: %w", m.table.Name, err)
+		return fmt.Errorf("read the rows of %s: %w", in.m.table.Name, err)
 	}
 	return nil
 }
@@ -150,7 +227,7 @@ func (in *Inspector) scan(row pgx.Row) (Entry, *message.Message, error) {
 	var exchange *string
 	var created, next, published pgtype.Timestamptz // zero for NULL and for infinity
 	var headersText, body []byte
-	if err := row.Scan(&e.Key, &e.ID, &exchange, &e.RoutingKey, &e.State, &e.Status, &e.Attempts, &e.LastError,
+	if err := row.Scan(&e.Key, &e.ID, &exchange, &e.RoutingKey, &e.CorrelationID, &e.State, &e.Status, &e.Attempts, &e.LastError,
 		&created, &next, &published, &headersText, &body); err != nil {
 		return e, nil, err
 	}
@@ -166,7 +243,7 @@ func (in *Inspector) scan(row pgx.Row) (Entry, *message.Message, error) {
 			m.Headers = append(m.Headers, message.Header{Name: name, Value: text})
 		}
 	}
-	envelope := message.Envelope(in.cfg.Producer, e.RoutingKey, e.ID, e.CreatedAt)
+	envelope := message.Envelope(in.cfg.Producer, e.RoutingKey, cmp.Or(e.CorrelationID, e.ID), e.CreatedAt)
 	m.Headers = append(m.Headers, envelope[:]...) // the first of a name wins
 	e.CorrelationID = m.CorrelationID()
 	return e, m, nil

@@ -15,9 +15,7 @@ import (
 // operator. They hold the user's own SQL, so a statement must not give the table an
 // alias, and must not use them as a format or a template.
 type Mapping struct {
-	Table  string
-	ID     string // the key column
-	IDType string // to cast a key's text to
+	Table string
 
 	// Conditions. A row with a status that the file does not name may meet none.
 	Pending   string // not published and not failed; it may be delayed or backing off
@@ -26,8 +24,10 @@ type Mapping struct {
 	Published string // known to have been published
 
 	// Values. Those that the table lacks are NULLs of their type.
-	MessageID, RoutingKey                 string // text, never NULL
-	Exchange, Headers, Expiration         string // text
+	MessageID                             string // text, never NULL
+	Exchange, RoutingKey, Headers         string // text
+	ContentType, CorrelationID            string // text
+	Expiration, Priority                  string // text
 	LastError, Status                     string // text
 	Payload                               string // bytea
 	CreatedAt, PublishedAt, NextAttemptAt string // timestamptz
@@ -39,30 +39,40 @@ type Mapping struct {
 	cfg        *config.Config
 	table      config.OutboxTable
 	shape      *pg.Shape
+	key        rowKey
+	lastError  config.Column
 	open       string // the rows that the relay may change: the condition of its indexes
 	rawPayload string // text or bytea, whichever needs no conversion
-	keyType    string // of order-by
+	types      valueTypes
 	idPrefix   string // before a key that stands in for a message id
 	twin       string // the origin of an earlier table that may use the same prefix
 }
 
-func newMapping(cfg *config.Config, t config.OutboxTable, shape *pg.Shape, binaryPayload bool) *Mapping {
-	c := t.Columns
+// valueTypes has the SQL types of the values that are read differently by their type, and "" for one that the table lacks.
+type valueTypes struct{ payload, createdAt, expiration, orderBy string }
+
+func newMapping(cfg *config.Config, t config.OutboxTable, shape *pg.Shape, types valueTypes) *Mapping {
+	c, lastError := t.Columns, lastErrorColumn(t, shape)
 	m := &Mapping{
-		Table: pg.Quote(t.Name), ID: c.ID.SQL, IDType: shape.Columns[c.ID.Name].Cast,
-		RoutingKey: "coalesce(" + cast(c.RoutingKey, "text") + ", '')",
-		Exchange:   cast(c.Exchange, "text"), Headers: cast(c.Headers, "text"), Expiration: cast(c.Expiration, "text"),
-		LastError: cast(c.LastError, "text"), Status: "NULL::text",
+		Table: pg.Quote(t.Name), RoutingKey: cast(c.RoutingKey, "text"),
+		ContentType: cast(c.ContentType, "text"), Priority: cast(c.Priority, "text"), CorrelationID: cast(c.CorrelationID, "text"),
+		Exchange: cast(c.Exchange, "text"), Headers: cast(c.Headers, "text"), Expiration: cast(c.Expiration, "text"),
+		LastError: cast(lastError, "text"), Status: "NULL::text",
 		Payload: c.Payload.SQL, rawPayload: c.Payload.SQL,
 		CreatedAt: cast(c.CreatedAt, "timestamptz"), PublishedAt: cast(c.PublishedAt, "timestamptz"),
 		NextAttemptAt: cast(c.NextAttemptAt, "timestamptz"),
-		Attempts:      "coalesce(" + c.Attempts.SQL + ", 0)::bigint",
+		Attempts:      "greatest(" + c.Attempts.SQL + ", 0)::bigint",
 		Revive:        c.Attempts.SQL + " = 0, " + c.NextAttemptAt.SQL + " = now()",
 		cfg:           cfg, table: t, shape: shape, open: openSQL(c, shape),
+		key: newRowKey(shape.KeyWithPartitions(c.ID.Name), shape), lastError: lastError, types: types,
 	}
-	if !binaryPayload {
+	if types.expiration == "interval" {
+		m.Expiration = "(extract(epoch FROM " + c.Expiration.SQL + ") * 1000)::text"
+	}
+	if types.payload != "bytea" {
 		m.rawPayload = cast(c.Payload, "text")
-		m.Payload = "convert_to(" + m.rawPayload + ", 'UTF8')"
+		// A migration may make the column bytea while the relay runs. Its text would then be hex.
+		m.Payload = "CASE WHEN " + isBytea(c.Payload) + " THEN " + m.rawPayload + "::bytea ELSE convert_to(" + m.rawPayload + ", 'UTF8') END"
 	}
 	m.mapStates()
 
@@ -139,6 +149,17 @@ func cast(c config.Column, kind string) string {
 	return c.SQL + "::" + kind
 }
 
+// isBytea returns the condition that a column is bytea. An expression is the user's to keep right.
+func isBytea(c config.Column) string {
+	if c.Name == "" {
+		return "false"
+	}
+	return "(pg_typeof(" + c.SQL + ") = 'bytea'::regtype)"
+}
+
+// fallible reports whether the user's SQL, or the database's encoding, can make the reading of a row fail.
+func (m *Mapping) fallible() bool { return Table(m.cfg, m.table).Incomplete || !m.shape.UTF8 }
+
 func (m *Mapping) isNumber(c config.Column) bool {
 	return slices.Contains(append(integers(), "numeric"), m.shape.Columns[c.Name].BaseType)
 }
@@ -153,9 +174,6 @@ func (m *Mapping) HasMessageID(id string) string {
 	}
 	return "((" + candidates + ") AND " + m.MessageID + " = " + pg.Literal(id) + ")"
 }
-
-// HasKey returns the condition that a row's key is this text, in a form that its index serves.
-func (m *Mapping) HasKey(key string) string { return "(" + m.equals(m.table.Columns.ID, key) + ")" }
 
 // equals compares a column with text that its type may not be able to read.
 func (m *Mapping) equals(c config.Column, text string) string {

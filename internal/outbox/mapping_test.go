@@ -49,7 +49,7 @@ func TestAnyKeyTypeIsRelayedAndFoundByItsMessageID(t *testing.T) {
 			t.Fatalf("%s: got %+v", tc.kind, messages)
 		}
 		r.want("0", "SELECT count(*) FROM t")
-		r.want("1", "SELECT count(*) FROM before WHERE "+m.HasMessageID(messages[0].MessageId)+" AND "+m.HasKey(tc.key))
+		r.want("1", "SELECT count(*) FROM before WHERE "+m.HasMessageID(messages[0].MessageId))
 		r.want("0", "SELECT count(*) FROM before WHERE "+m.HasMessageID("another's"))
 	}
 }

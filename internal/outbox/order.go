@@ -23,7 +23,7 @@ const (
 
 	dueKeysSQL = `
 SELECT kzhost_key::text, count(*), array_agg(kzhost_id) FILTER (WHERE kzhost_key IS NULL)
-FROM (SELECT {key} AS kzhost_key, {id}::text AS kzhost_id FROM {table} WHERE {due} ORDER BY {next-attempt-at} LIMIT {batch-size}) AS due
+FROM (SELECT {key} AS kzhost_key, {row-key} AS kzhost_id FROM {table} WHERE {due} ORDER BY {next-attempt-at} LIMIT {batch-size}) AS due
 GROUP BY due.kzhost_key`
 
 	// The walk hops from each key's first row to the next key's, however many rows lie between.
@@ -38,7 +38,7 @@ WITH RECURSIVE kzhost_walk AS (
 	WHERE found < $3 AND steps < $4
 )
 SELECT kzhost_key::text, kzhost_id FROM kzhost_walk`
-	headSQL  = `SELECT {key} AS kzhost_key, CASE WHEN {due} THEN {id}::text END AS kzhost_id FROM {table} WHERE {in-line}`
+	headSQL  = `SELECT {key} AS kzhost_key, CASE WHEN {due} THEN {row-key} END AS kzhost_id FROM {table} WHERE {in-line}`
 	firstSQL = `AND ($2::text IS NULL OR {key} <= $2::text::{key-type}) ORDER BY {key}, {sequence} LIMIT 1`
 
 	runsSQL = `
@@ -48,12 +48,12 @@ SELECT ARRAY(
 FROM unnest($1::text[]::{key-type}[], $2::int[]) AS kzhost_wanted (key, length)`
 
 	keylessSQL = `
-SELECT {id}::text AS kzhost_id FROM {table} WHERE {due} AND {key} IS NULL` + notHeldSQL + `
+SELECT {row-key} AS kzhost_id FROM {table} WHERE {due} AND {key} IS NULL` + notHeldSQL + `
 ORDER BY {key}, {next-attempt-at} LIMIT {batch-size}`
 
 	// These find a row whose key or sequence cannot be computed. It may be anywhere in line.
-	inLineIDsSQL = `SELECT {id}::text FROM {table} WHERE {in-line}`
-	placeSQL     = `SELECT count(convert_to(({key})::text, 'UTF8')), count({sequence}) FROM {table} WHERE {id} = ANY ($1::text[]::{id-type}[])`
+	inLineIDsSQL = `SELECT {row-key} FROM {table} WHERE {in-line}`
+	placeSQL     = `SELECT count(convert_to(({key})::text, 'UTF8')), count({sequence}) FROM {table} WHERE {listed}`
 )
 
 // order finds the rows of a table with order-by that are next in their keys' lines.
@@ -69,7 +69,7 @@ type order struct {
 
 func newOrder(m *Mapping) *order {
 	pieces := []string{
-		"{key}", m.table.OrderBy.SQL, "{key-type}", m.keyType, "{sequence}", m.table.Columns.Sequence.SQL,
+		"{key}", m.table.OrderBy.SQL, "{key-type}", m.types.orderBy, "{sequence}", m.table.Columns.Sequence.SQL,
 		"{in-line}", inLineSQL(m.table.Columns, m.shape), "{lock}", lockKeySQL("order", m.table),
 	}
 	pieces = append(pieces, "{head}", m.fill(headSQL, pieces...), "{first}", m.fill(firstSQL, pieces...))

@@ -22,8 +22,11 @@ const (
 	// Payloads come along only if their stored size shows them to be small; left()
 	// bounds the rest, and keeps enough for the broker's limit to refuse it.
 	selectSQL = `
-SELECT {id}::text AS kzhost_id, left({exchange}, 256), left({routing-key}, 256), left({message-id}, 256),
-	CASE WHEN isfinite({occurred-at}) THEN {occurred-at} ELSE 'epoch' END AS kzhost_time, {attempts}, left({expiration}, 32),
+SELECT {row-key} AS kzhost_id, left({exchange}, 256), left({routing-key}, 256), left({message-id}, 256),
+	CASE WHEN isfinite({created-at}) THEN {created-at} WHEN isfinite({next-attempt-at}) THEN {next-attempt-at}::timestamptz ELSE now() END AS kzhost_time,
+	isfinite({created-at}) IS TRUE, {attempts},
+	coalesce(left({expiration}, 32), ''), coalesce(left({priority}, 32), ''),
+	coalesce(left({content-type}, 256), ''), coalesce(left({correlation-id}, 256), ''),
 	NOT {small}, CASE WHEN {small} THEN {raw-payload} END, CASE WHEN {small} THEN {headers} END`
 
 	// There is no cursor, so a row whose transaction commits late is not skipped.
@@ -36,12 +39,12 @@ LIMIT `
 
 	peekSQL = `SELECT FROM {table} WHERE {due} ORDER BY {next-attempt-at} LIMIT 1`
 
-	notHeldSQL = ` AND ({id}::text = ANY ($1::text[])) IS NOT TRUE`
+	notHeldSQL = ` AND ({row-key} = ANY ($1::text[])) IS NOT TRUE`
 
 	// coalesce hides the condition from the planner, which might else read all due rows to find these.
 	fromIDsSQL = `
 FROM {table}
-WHERE {id} = ANY ($1::text[]::{id-type}[]) AND coalesce({due}, false)`
+WHERE {listed} AND coalesce({due}, false)`
 
 	// The recursion reads one row at a time, so that the rows past the budget are
 	// never expanded, not even in the server.
@@ -53,7 +56,7 @@ WITH RECURSIVE kzhost_taken (n, total, payload_size, headers_size, payload, head
 		CASE WHEN size.payload <= $3 THEN content.payload END, CASE WHEN size.headers <= $4 THEN content.headers END COLLATE "C"
 	FROM kzhost_taken,
 		LATERAL (SELECT {payload} AS payload, {headers} AS headers FROM {table}
-			WHERE {id} = ($1::text[])[kzhost_taken.n + 1]::{id-type} LIMIT 1) AS content,
+			WHERE {is-next} LIMIT 1) AS content,
 		LATERAL (SELECT coalesce(octet_length(content.payload), 0) AS payload, coalesce(octet_length(content.headers), 0) AS headers) AS size
 	WHERE total < $2
 )
@@ -64,15 +67,12 @@ SELECT n, payload_size, headers_size, payload, headers FROM kzhost_taken WHERE n
 // makes one pass, so braces in the user's SQL are left alone.
 func (m *Mapping) fill(statement string, more ...string) string {
 	c := m.table.Columns
-	occurredAt := m.CreatedAt
-	if !c.CreatedAt.Exists() {
-		occurredAt = "coalesce(" + m.NextAttemptAt + ", now())"
-	}
 	return strings.NewReplacer(append(more,
-		"{table}", m.Table, "{id}", m.ID, "{id-type}", m.IDType, "{due}", m.Due, "{open}", m.open,
+		"{table}", m.Table, "{row-key}", m.key.text(), "{listed}", m.key.listed(), "{due}", m.Due, "{open}", m.open,
 		"{exchange}", m.Exchange, "{routing-key}", m.RoutingKey, "{message-id}", m.MessageID,
 		"{payload}", m.Payload, "{raw-payload}", m.rawPayload, "{headers}", m.Headers, "{small}", m.smallSQL(),
-		"{occurred-at}", occurredAt, "{expiration}", m.Expiration, "{attempts}", m.Attempts,
+		"{created-at}", m.CreatedAt, "{expiration}", m.Expiration, "{attempts}", m.Attempts,
+		"{content-type}", m.ContentType, "{priority}", m.Priority, "{correlation-id}", m.CorrelationID,
 		"{next-attempt-at}", c.NextAttemptAt.SQL, "{batch-size}", strconv.Itoa(m.cfg.Outbox.BatchSize),
 	)...).Replace(statement)
 }
@@ -87,7 +87,11 @@ func (m *Mapping) smallSQL() string {
 	if headers == "" {
 		headers = m.Headers
 	}
-	return "(coalesce(pg_column_size(" + c.Payload.SQL + "), 0) + coalesce(pg_column_size(" + headers + "), 0) <= " +
+	unchanged := ""
+	if m.rawPayload != c.Payload.SQL { // if the column has become bytea since, only m.Payload reads it rightly
+		unchanged = "NOT " + isBytea(c.Payload) + " AND "
+	}
+	return "(" + unchanged + "coalesce(pg_column_size(" + c.Payload.SQL + "), 0) + coalesce(pg_column_size(" + headers + "), 0) <= " +
 		strconv.Itoa(batchBytes/m.cfg.Outbox.BatchSize) +
 		" AND pg_column_compression(" + c.Payload.SQL + ") IS NULL AND pg_column_compression(" + headers + ") IS NULL)"
 }
@@ -103,12 +107,12 @@ func newReads(m *Mapping) reads {
 	return reads{
 		peekSQL:      m.fill(peekSQL),
 		dueSQL:       m.fill(selectSQL+fromDueSQL, "{not-held}", ""),
-		dueIDsSQL:    m.fill("SELECT {id}::text AS kzhost_id"+fromDueSQL, "{not-held}", m.fill(notHeldSQL)),
+		dueIDsSQL:    m.fill("SELECT {row-key} AS kzhost_id"+fromDueSQL, "{not-held}", m.fill(notHeldSQL)),
 		lockSQL:      m.fill(selectSQL + fromIDsSQL + " FOR UPDATE SKIP LOCKED"),
-		readLargeSQL: m.fill(readLargeSQL),
+		readLargeSQL: m.fill(readLargeSQL, "{is-next}", m.key.is("($1::text[])[kzhost_taken.n + 1]")),
 		evaluateSQL:  m.fill(evaluateSQL),
 		attemptsSQL:  m.fill(attemptsSQL),
-		fallible:     Table(m.cfg, m.table).Incomplete || !m.shape.UTF8,
+		fallible:     m.fallible(),
 	}
 }
 
@@ -166,8 +170,8 @@ func (s reads) scan(ctx context.Context, tx *pg.Tx, sql string, args ...any) (ro
 		b.Queue(sql, args...).Query(func(result pgx.Rows) error {
 			for result.Next() {
 				r := &row{}
-				if err := result.Scan(&r.id, &r.exchange, &r.routingKey, &r.messageID, &r.createdAt, &r.attempts, &r.expiration,
-					&r.unread, &r.payload, &r.headers); err != nil {
+				if err := result.Scan(&r.id, &r.exchange, &r.routingKey, &r.messageID, &r.occurredAt, &r.dated, &r.attempts,
+					&r.expiration, &r.priority, &r.contentType, &r.correlationID, &r.unread, &r.payload, &r.headers); err != nil {
 					return err
 				}
 				rows = append(rows, r)

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -20,17 +21,17 @@ const maxReason = 1000
 // A row is changed only while it is open, so a status that another wrote is kept.
 // coalesce hides that from the planner, which might else read all open rows to find these.
 const (
-	markSQL   = `UPDATE {table} SET {changes} WHERE {id} = ANY ($1::text[]::{id-type}[]) AND coalesce({open}, false)`
-	deleteSQL = `DELETE FROM {table} WHERE {id} = ANY ($1::text[]::{id-type}[]) AND coalesce({open}, false)`
+	markSQL   = `UPDATE {table} SET {changes} WHERE {listed} AND coalesce({open}, false)`
+	deleteSQL = `DELETE FROM {table} WHERE {listed} AND coalesce({open}, false)`
 
-	postponeSQL = `UPDATE {table} SET {next-attempt-at} = clock_timestamp() + $2::interval WHERE {id} = ANY ($1::text[]::{id-type}[]) AND coalesce({open}, false)`
+	postponeSQL = `UPDATE {table} SET {next-attempt-at} = clock_timestamp() + $2::interval WHERE {listed} AND coalesce({open}, false)`
 
 	// The kit's table has no column for "failed", so a failed row is due at infinity.
 	backOffSQL = `
 UPDATE {table}
 SET {attempts} = kzhost_attempts, {next-attempt-at} = coalesce(clock_timestamp() + kzhost_delay, 'infinity'){changes}
-FROM unnest($1::text[]::{id-type}[], $2::bigint[], $3::interval[], $4::text[]) AS kzhost_fate (kzhost_id, kzhost_attempts, kzhost_delay, kzhost_reason)
-WHERE {id} = kzhost_id AND coalesce({open}, false)`
+FROM unnest($1::text[], $2::bigint[], $3::interval[], $4::text[]) AS kzhost_fate (kzhost_id, kzhost_attempts, kzhost_delay, kzhost_reason)
+WHERE {is-this} AND coalesce({open}, false)`
 
 	// A trigger, a rule or a policy can skip or undo a change with no error. A table that has none is not read.
 	stillDueSQL = `SELECT` + fromIDsSQL + `
@@ -48,6 +49,7 @@ const hurrySQL = `SET LOCAL synchronous_commit = off`
 type records struct {
 	markSQL, backOffSQL, postponeSQL, stillDueSQL string
 	deletes                                       bool   // markSQL does
+	utf8                                          bool   // the database is
 	purgeCondition                                string // empty for a table that keeps no published row
 }
 
@@ -62,21 +64,22 @@ func newRecords(m *Mapping) records {
 			onBackOff += ", " + s.Column.SQL + " = CASE WHEN kzhost_delay IS NULL THEN " + pg.Literal(s.Failed) + " ELSE " + s.Column.SQL + " END"
 		}
 	}
-	if column := m.shape.Columns[c.LastError.Name]; c.LastError.Exists() {
-		onBackOff += ", " + c.LastError.SQL + " = left(kzhost_reason, " + strconv.Itoa(min(cmp.Or(column.Width, maxReason), maxReason)) + ")"
+	if column := m.shape.Columns[m.lastError.Name]; m.lastError.Exists() {
+		onBackOff += ", " + m.lastError.SQL + " = left(kzhost_reason, " + strconv.Itoa(min(cmp.Or(column.Width, maxReason), maxReason)) + ")"
 		if column.Nullable && !column.Domain {
-			onMark += ", " + c.LastError.SQL + " = NULL"
+			onMark += ", " + m.lastError.SQL + " = NULL"
 		}
 	}
 	r := records{
-		markSQL: m.fill(deleteSQL), deletes: true, postponeSQL: m.fill(postponeSQL),
+		markSQL: m.fill(deleteSQL), deletes: true, utf8: m.shape.UTF8, postponeSQL: m.fill(postponeSQL),
 		stillDueSQL: m.fill(stillDueSQL, "{name}", pg.Literal(m.Table)),
-		backOffSQL:  m.fill(backOffSQL, "{changes}", onBackOff, "{attempts}", c.Attempts.SQL),
+		backOffSQL:  m.fill(backOffSQL, "{changes}", onBackOff, "{attempts}", c.Attempts.SQL, "{is-this}", m.key.is("kzhost_id")),
 	}
 	if !c.PublishedAt.Exists() && c.Status == nil {
 		return r
 	}
-	r.purgeCondition = m.Published + " AND " + stamp + " < now() - $1::interval"
+	// Some ORMs write year 1 or 1970 for a time that is not set. kzhost never published such a row.
+	r.purgeCondition = m.Published + " AND " + stamp + " > '1970-01-02' AND " + stamp + " < now() - $1::interval"
 	if m.cfg.Outbox.Retention > 0 {
 		r.markSQL, r.deletes = m.fill(markSQL, "{changes}", onMark), false
 	}
@@ -98,7 +101,7 @@ func (s records) record(rows []*row) func(*pgx.Batch) {
 				delay = nil
 			}
 			backedOff, attempts, delays = append(backedOff, r.id), append(attempts, r.fate.attempts), append(delays, delay)
-			reasons = append(reasons, strings.ReplaceAll(strings.ToValidUTF8(r.err.Error(), "?"), "\x00", "?"))
+			reasons = append(reasons, s.storable(r.err.Error()))
 		case pending:
 		}
 	}
@@ -114,6 +117,16 @@ func (s records) record(rows []*row) func(*pgx.Batch) {
 		}
 		s.queueCheck(b, slices.Concat(marked, backedOff))
 	}
+}
+
+// storable replaces each character of a reason that the database might refuse.
+func (s records) storable(reason string) string {
+	return strings.Map(func(c rune) rune {
+		if c == 0 || c == utf8.RuneError || c >= utf8.RuneSelf && !s.utf8 {
+			return '?'
+		}
+		return c
+	}, reason)
 }
 
 // postpone returns the statements that have a row wait the longest, and count no attempt.

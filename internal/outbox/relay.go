@@ -52,10 +52,10 @@ type Options struct {
 // Relay relays one table.
 type Relay struct {
 	Options
+	mapping     *Mapping
 	reads       reads
 	records     records
 	order       *order // nil for a table without order-by
-	partitioned bool
 	instruments *instruments
 	limit       atomic.Int64  // of the rows that a batch locks
 	backlog     chan struct{} // wakes a helper
@@ -76,13 +76,18 @@ func NewRelay(ctx context.Context, opts Options) (*Relay, error) {
 	for _, warning := range warnings {
 		opts.Log.Warn(warning)
 	}
-	r := &Relay{Options: opts, reads: newReads(m), records: newRecords(m), instruments: newInstruments(opts), backlog: make(chan struct{})}
-	r.partitioned = m.shape.Partitioned
+	r := &Relay{Options: opts, mapping: m, reads: newReads(m), records: newRecords(m), instruments: newInstruments(opts), backlog: make(chan struct{})}
 	r.limit.Store(int64(opts.Config.Outbox.BatchSize))
 	if opts.Table.OrderBy.Exists() {
 		r.order = newOrder(m)
 	}
 	return r, nil
+}
+
+// Equal reports whether two relays of the same settings found their table alike, and so run the same SQL.
+func (r *Relay) Equal(other *Relay) bool {
+	return r.reads == other.reads && r.records == other.records && r.mapping.types == other.mapping.types &&
+		mayLackKey(r.Table, r.mapping.shape) == mayLackKey(other.Table, other.mapping.shape)
 }
 
 // Published returns how many rows this relay has published.

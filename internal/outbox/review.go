@@ -26,6 +26,14 @@ func (m *Mapping) Review(ctx context.Context, pool *pg.Pool) (warnings []string,
 	for _, index := range missing {
 		warnings = append(warnings, fmt.Sprintf("table %s: an index is missing, so kzhost reads the whole table; `kzhost db migrate` runs: %s;", t.Name, index))
 	}
+	function, err := m.Writer().FunctionState(ctx, pool)
+	if err != nil {
+		return nil, err
+	}
+	if function == FunctionOutdated && m.Writer().CanPublish() == nil {
+		warnings = append(warnings, fmt.Sprintf("table %s: function kzhost_publish was made for another file, table or version of kzhost, "+
+			"and may write events wrongly or elsewhere; `kzhost db migrate` replaces it", t.Name))
+	}
 	switch id := t.Columns.MessageID; {
 	case m.isNumber(id):
 		warnings = append(warnings, fmt.Sprintf("%s.columns.message-id: is a number, which another table may use for another event, "+
@@ -34,9 +42,21 @@ func (m *Mapping) Review(ctx context.Context, pool *pg.Pool) (warnings []string,
 		warnings = append(warnings, fmt.Sprintf("table %s: message ids have no index, so `kzhost trace` and publishing with an id read the whole table; "+
 			"add it with: CREATE INDEX CONCURRENTLY ON %[1]s (%s);", t.Name, pg.Name(id.Name)))
 	}
+	const zoneless = "table %s: %s has no time zone, so %s hours late or early if its writer's zone is not kzhost's; " +
+		"make it timestamptz, or see that they agree, with timezone= in the database's URL"
 	if due := t.Columns.NextAttemptAt.Name; m.shape.Columns[due].BaseType == "timestamp" {
-		warnings = append(warnings, fmt.Sprintf("table %s: column %s has no time zone, so a row is hours late or early if its writer's zone is not kzhost's; "+
-			"make it timestamptz, or see that they agree, with timezone= in the database's URL", t.Name, pg.Name(due)))
+		warnings = append(warnings, fmt.Sprintf(zoneless, t.Name, "column "+pg.Name(due), "a row is"))
+	}
+	if m.types.createdAt == "timestamp without time zone" {
+		what := "columns.created-at"
+		if name := t.Columns.CreatedAt.Name; name != "" {
+			what = "column " + pg.Name(name)
+		}
+		warnings = append(warnings, fmt.Sprintf(zoneless, t.Name, what, "kz-occurred-at is"))
+	}
+	if stamp := t.Columns.PublishedAt.Name; t.Columns.Status == nil && m.shape.Columns[stamp].Defaults {
+		warnings = append(warnings, fmt.Sprintf("table %s: column %s has a default, and a row that takes it counts as published, so it is purged unsent; "+
+			"run: ALTER TABLE %[1]s ALTER COLUMN %[2]s DROP DEFAULT;", t.Name, pg.Name(stamp)))
 	}
 	if exchange, events := t.Columns.Exchange.Name, pg.Literal(m.cfg.Exchanges.Events); isOtherConstant(m.shape.Columns[exchange].Default, events) {
 		warnings = append(warnings, fmt.Sprintf("table %s: a row that names no exchange goes to its column's default, which is not exchanges.events; "+

@@ -11,14 +11,29 @@ import (
 
 func integers() []string { return []string{"int4", "int8", "int2"} }
 
+func texts() []string { return append(pg.Text(), "bpchar", "citext") }
+
+// ownLastError holds each row's reason in a table whose file names no last-error column. The tables
+// that kzhost creates have it, and any other may be given it. No application's column has this name.
+const ownLastError = "kzhost_error"
+
+// lastErrorColumn returns the column for reasons in a table of that shape, if it has one.
+func lastErrorColumn(t config.OutboxTable, shape *pg.Shape) config.Column {
+	if !t.Columns.LastError.Exists() && slices.Contains(texts(), shape.Columns[ownLastError].BaseType) {
+		return config.Column{SQL: ownLastError, Name: ownLastError}
+	}
+	return t.Columns.LastError
+}
+
 // Table returns what the relay needs of a table. One that kzhost creates is the
 // kit's outbox, with defaults that make a routing key and a payload enough for an INSERT.
 func Table(cfg *config.Config, t config.OutboxTable) pg.Table {
 	c := t.Columns
 	table := pg.Table{
-		Name:       t.Name,
-		PrimaryKey: []string{c.ID.Name},
-		NeedsKey:   true, // rows are marked by id, so a shared one would mark a row that was never sent
+		Name:                 t.Name,
+		PrimaryKey:           []string{c.ID.Name},
+		NeedsKey:             true, // rows are marked by id, so a shared one would mark a row that was never sent
+		KeyMayHavePartitions: true,
 	}
 	// A column that serves twice is held to its first use.
 	add := func(column config.Column, instead string, spec pg.Column) {
@@ -28,24 +43,35 @@ func Table(cfg *config.Config, t config.OutboxTable) pg.Table {
 			table.Columns = append(table.Columns, spec)
 		}
 	}
+	// read adds a column that kzhost need not write, so an expression may stand for it.
+	read := func(column config.Column, instead string, spec pg.Column) {
+		spec.Convertible = true
+		add(column, instead, spec)
+	}
 	needed := func(setting string) string { return "set columns." + setting + " if it has another name" }
 	optional := func(setting string) string { return needed(setting) + ", or to null" }
-	name, json := append(pg.Text(), "bpchar", "enum"), append(pg.Text(), "jsonb", "json")
+	name, json := append(texts(), "enum"), append(texts(), "jsonb", "json")
 
 	add(c.ID, needed("id"), pg.Column{Type: "uuid", Constraints: "NOT NULL DEFAULT gen_random_uuid()", NotNull: true})
-	add(c.Exchange, optional("exchange"), pg.Column{Type: "varchar(" + strconv.Itoa(max(100, len(cfg.Exchanges.Events))) + ")",
+	read(c.Exchange, optional("exchange"), pg.Column{Type: "varchar(" + strconv.Itoa(max(100, len(cfg.Exchanges.Events))) + ")",
 		Constraints: "NOT NULL DEFAULT " + pg.Literal(cfg.Exchanges.Events), Accepts: name})
-	add(c.RoutingKey, needed("routing-key"), pg.Column{Type: "varchar(255)", Constraints: "NOT NULL", Accepts: name})
-	add(c.MessageID, optional("message-id"), pg.Column{Type: "varchar(255)",
-		Constraints: "NOT NULL UNIQUE DEFAULT gen_random_uuid()", Accepts: append(pg.Text(), "bpchar", "uuid")})
-	add(c.Payload, needed("payload"), pg.Column{Type: "jsonb", Constraints: "NOT NULL", Accepts: append(slices.Clip(json), "bytea")})
-	add(c.Headers, optional("headers"), pg.Column{Type: "jsonb", Constraints: "NOT NULL DEFAULT '{}'", Accepts: json})
-	add(c.CreatedAt, optional("created-at"), pg.Column{Type: "timestamptz", Constraints: "NOT NULL DEFAULT now()", Accepts: pg.Time()})
-	add(c.PublishedAt, optional("published-at"), pg.Column{Type: "timestamptz", Accepts: pg.Time()})
+	read(c.RoutingKey, needed("routing-key"), pg.Column{Type: "varchar(255)", Constraints: "NOT NULL", Accepts: name})
+	read(c.MessageID, optional("message-id"), pg.Column{Type: "varchar(255)",
+		Constraints: "NOT NULL UNIQUE DEFAULT gen_random_uuid()", Accepts: append(texts(), "uuid")})
+	read(c.Payload, needed("payload"), pg.Column{Type: "jsonb", Constraints: "NOT NULL", Accepts: append(slices.Clip(json), "bytea")})
+	read(c.Headers, optional("headers"), pg.Column{Type: "jsonb", Constraints: "NOT NULL DEFAULT '{}'", Accepts: json})
+	read(c.CreatedAt, optional("created-at"), pg.Column{Type: "timestamptz", Constraints: "NOT NULL DEFAULT now()", Accepts: pg.Time()})
+	// Where only NULL says that a row is pending, a column that allows none would have every row purged unsent.
+	add(c.PublishedAt, optional("published-at"), pg.Column{Type: "timestamptz", Accepts: pg.Time(), Nullable: c.Status == nil})
 	add(c.Attempts, needed("attempts"), pg.Column{Type: "int", Constraints: "NOT NULL DEFAULT 0", Accepts: integers()})
 	add(c.NextAttemptAt, needed("next-attempt-at"), pg.Column{Type: "timestamptz", Constraints: "NOT NULL DEFAULT now()", Accepts: pg.Time()})
 	add(c.Expiration, needed("expiration"), pg.Column{Type: "bigint"})
-	add(c.LastError, needed("last-error"), pg.Column{Type: "text", Accepts: append(pg.Text(), "bpchar")})
+	add(c.Priority, needed("priority"), pg.Column{Type: "smallint"})
+	read(c.ContentType, needed("content-type"), pg.Column{Type: "text", Accepts: name})
+	add(c.CorrelationID, needed("correlation-id"), pg.Column{Type: "text"})
+	if add(c.LastError, needed("last-error"), pg.Column{Type: "text", Accepts: texts()}); !c.LastError.Exists() {
+		add(config.Column{Name: ownLastError}, "", pg.Column{Type: "text", Optional: true})
+	}
 	add(c.Sequence, needed("sequence"), pg.Column{Type: "bigint", Constraints: "GENERATED BY DEFAULT AS IDENTITY"})
 	add(t.OrderBy, "order-by names it", pg.Column{Type: "text"})
 

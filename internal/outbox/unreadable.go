@@ -12,10 +12,11 @@ import (
 )
 
 const (
-	evaluateSQL = `SELECT count(octet_length({payload})), count({occurred-at}),
-	count(convert_to(concat_ws(' ', {headers}, left({exchange}, 256), left({routing-key}, 256), left({message-id}, 256), left({expiration}, 32)), 'UTF8'))` + fromIDsSQL
+	evaluateSQL = `SELECT count(octet_length({payload})), count({created-at}),
+	count(convert_to(concat_ws(' ', {headers}, left({exchange}, 256), left({routing-key}, 256), left({message-id}, 256),
+		left({expiration}, 32), left({priority}, 32), left({content-type}, 256), left({correlation-id}, 256)), 'UTF8'))` + fromIDsSQL
 
-	attemptsSQL = `SELECT {id}::text, {attempts} FROM {table} WHERE {id} = ANY ($1::text[]::{id-type}[]) AND coalesce({open}, false) FOR UPDATE SKIP LOCKED`
+	attemptsSQL = `SELECT {row-key}, {attempts} FROM {table} WHERE {listed} AND coalesce({open}, false) FOR UPDATE SKIP LOCKED`
 )
 
 // unreadableError means that the user's SQL failed on at least one of some rows.

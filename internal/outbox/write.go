@@ -15,7 +15,7 @@ import (
 	"github.com/kzhost/kzhost/internal/pg"
 )
 
-// Writer adds rows to the home table of a file.
+// Writer adds rows to an outbox table.
 type Writer struct {
 	cfg   *config.Config
 	table config.OutboxTable
@@ -25,10 +25,9 @@ type Writer struct {
 	hurried bool
 }
 
-// NewWriter returns a writer for the home table, which has that shape, or nil if
+// NewWriter returns a writer for a table that has that shape, or nil if
 // kzhost is yet to create it. Ask CanEmit or CanPublish before it is used.
-func NewWriter(cfg *config.Config, shape *pg.Shape) Writer {
-	table, _ := cfg.HomeTable()
+func NewWriter(cfg *config.Config, table config.OutboxTable, shape *pg.Shape) Writer {
 	w := Writer{cfg: cfg, table: table, shape: Table(cfg, table).Mended(shape), id: table.Columns.MessageID}
 	if !w.id.Exists() {
 		w.id = table.Columns.ID
@@ -39,8 +38,8 @@ func NewWriter(cfg *config.Config, shape *pg.Shape) Writer {
 	return w
 }
 
-// Writer returns the writer for the home table, of which this must be the mapping.
-func (m *Mapping) Writer() Writer { return NewWriter(m.cfg, m.shape) }
+// Writer returns the writer for the table.
+func (m *Mapping) Writer() Writer { return NewWriter(m.cfg, m.table, m.shape) }
 
 // OpenWriter returns a writer that can publish to the home table, or a pg.MismatchError.
 func OpenWriter(ctx context.Context, pool *pg.Pool, cfg *config.Config) (Writer, error) {
@@ -49,7 +48,7 @@ func OpenWriter(ctx context.Context, pool *pg.Pool, cfg *config.Config) (Writer,
 	if err != nil {
 		return Writer{}, err
 	}
-	w := NewWriter(cfg, shape)
+	w := NewWriter(cfg, table, shape)
 	return w, w.CanPublish()
 }
 
@@ -67,7 +66,7 @@ func (w Writer) onConflict() string {
 func (w Writer) InsertNewSQL() string { return w.insertArgsSQL("VALUES (%s)") }
 
 func (w Writer) insertArgsSQL(source string) string {
-	insert := w.insertSQL(source, "$1", "$2::text", "$3::text", "$4::text", "$5::interval")
+	insert := w.insertSQL(pg.Quote(w.table.Name), source, "$1", "$2::text", "$3::text", "$4::text", "$5::interval")
 	if w.id.Exists() && w.keepsHeaders() {
 		return insert
 	}

@@ -53,6 +53,7 @@ func (t Table) Diff(found *Shape) error {
 		has, ok := found.Columns[c.Name]
 		delete(others, c.Name)
 		switch name := Name(c.Name); {
+		case c.Optional:
 		case !ok:
 			problem := "column " + name + " is missing"
 			if c.Instead != "" {
@@ -62,10 +63,15 @@ func (t Table) Diff(found *Shape) error {
 		case !c.accepts(has) && has.BaseType == "oid": // a cast would put the object's number in its place
 			refuse(fmt.Sprintf("table %s: column %s points to a large object; under columns, read it as lo_get(%[2]s)", t.Name, name))
 		case !c.accepts(has):
-			add(fmt.Sprintf("column %s is %s, but must be %s", name, has.Type, strings.Join(c.Accepts, " or ")),
-				fmt.Sprintf("ALTER COLUMN %[1]s TYPE %[2]s USING %[1]s::text::%[2]s", name, c.Type))
+			problem := fmt.Sprintf("column %s is %s, but must be %s", name, has.Type, strings.Join(c.Accepts, " or "))
+			if c.Convertible {
+				problem += " (or convert it with an expression under columns)"
+			}
+			add(problem, fmt.Sprintf("ALTER COLUMN %[1]s TYPE %[2]s USING %[1]s::text::%[2]s", name, c.Type))
 		case c.NotNull && has.Nullable:
 			add("column "+name+" allows NULL", "ALTER COLUMN "+name+" SET NOT NULL")
+		case c.Nullable && !has.Nullable:
+			add("column "+name+" does not allow NULL ("+c.Instead+")", "ALTER COLUMN "+name+" DROP NOT NULL")
 		case has.Width > 0 && has.Width < c.MinWidth:
 			add(fmt.Sprintf("column %s is %s, but must hold %d characters", name, has.Type, c.MinWidth),
 				fmt.Sprintf("ALTER COLUMN %s TYPE %s", name, c.Type))
@@ -76,13 +82,19 @@ func (t Table) Diff(found *Shape) error {
 			add("column "+quoted+" is NOT NULL with no default, and kzhost has no value for it", "ALTER COLUMN "+quoted+" DROP NOT NULL")
 		}
 	}
+	key := t.key(found)
 	switch {
-	case !t.NeedsKey || found.HasKey(t.PrimaryKey...):
-	case found.Partitioned:
-		refuse(fmt.Sprintf("table %s: no unique index is on %s, and a partitioned table can have one only if that is its partition key; "+
-			"add it if so, or else use a table that is not partitioned", t.Name, t.keySQL()))
+	case !t.NeedsKey || found.HasKey(key...):
+	case slices.Contains(key, "") || len(found.KeyWithPartitions(key...)) > len(key):
+		refuse(fmt.Sprintf("table %s: no unique index is on %s, and its partition key rules one out; "+
+			"partition it by plain columns that the index may have, or not at all", t.Name, listSQL(t.PrimaryKey)))
 	default:
-		add("no unique index is on "+t.keySQL(), "ADD UNIQUE "+t.keySQL())
+		add("no unique index is on "+listSQL(key), "ADD UNIQUE "+listSQL(key))
+	}
+	for _, name := range key[len(t.PrimaryKey):] { // an index takes no two NULLs for equal
+		if found.Columns[name].Nullable {
+			add("column "+Name(name)+" is in the partition key, and allows NULL", "ALTER COLUMN "+Name(name)+" SET NOT NULL")
+		}
 	}
 	if mismatch.Problems == nil {
 		return nil
@@ -93,10 +105,10 @@ func (t Table) Diff(found *Shape) error {
 // Mended returns the columns and keys that a table of that shape will have once it is
 // mended, or created if it is nil.
 func (t Table) Mended(found *Shape) *Shape {
-	shape := Shape{Columns: map[string]ColumnShape{}, indexes: []index{{Columns: t.PrimaryKey, Unique: true}}}
+	shape := Shape{Columns: map[string]ColumnShape{}, indexes: []index{{Columns: t.key(found), Unique: true}}}
 	if found != nil {
 		maps.Copy(shape.Columns, found.Columns)
-		shape.indexes, shape.Triggered = append(shape.indexes, found.indexes...), found.Triggered
+		shape.indexes, shape.Triggered, shape.Schema = append(shape.indexes, found.indexes...), found.Triggered, found.Schema
 	}
 	for _, c := range t.Columns {
 		has, ok := shape.Columns[c.Name]
@@ -112,6 +124,14 @@ func (t Table) Mended(found *Shape) *Shape {
 		shape.Columns[c.Name] = has
 	}
 	return &shape
+}
+
+// key returns the columns that need a unique index in a table of that shape, which may be nil.
+func (t Table) key(found *Shape) []string {
+	if found != nil && t.KeyMayHavePartitions {
+		return found.KeyWithPartitions(t.PrimaryKey...)
+	}
+	return t.PrimaryKey
 }
 
 func (c Column) accepts(found ColumnShape) bool {

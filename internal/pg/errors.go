@@ -14,6 +14,9 @@ const ReadOnly = "25006"
 // Denied is the SQLSTATE of a missing privilege.
 const Denied = "42501"
 
+// NoColumn is the SQLSTATE of a column that does not exist.
+const NoColumn = "42703"
+
 // LockTimeout is the SQLSTATE of a wait for a lock that was given up.
 const LockTimeout = "55P03"
 

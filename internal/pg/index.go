@@ -1,8 +1,10 @@
 package pg
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"regexp"
 	"strings"
 
@@ -103,6 +105,20 @@ func (t Table) excludes(ctx context.Context, db Session, a, b string) (bool, err
 		return false, nil
 	}
 	return explained[0].Plan.Filter == "false", err
+}
+
+// indexName returns the name that PostgreSQL would choose or, where that is too long, its start and a hash of it.
+func (t Table) indexName(index Index) string {
+	const maxName = 63
+	name := t.Name.Name
+	for _, c := range index.Columns {
+		name += "_" + cmp.Or(c.Name, "expr")
+	}
+	if name += "_idx"; len(name) <= maxName {
+		return name
+	}
+	suffix := fmt.Sprintf("_%08x_idx", crc32.ChecksumIEEE([]byte(name)))
+	return strings.ToValidUTF8(name[:maxName-len(suffix)], "") + suffix
 }
 
 func (t Table) indexSQL(index Index, mode string) string {

@@ -24,13 +24,14 @@ type Shape struct {
 	Partitioned      bool
 	UTF8             bool // the database's encoding; any other can hold text that cannot be read
 	indexes          []index
+	partitionKey     []string // of all levels; "" for an expression
 }
 
 // ColumnShape is a column as the database has it.
 type ColumnShape struct {
 	Type      string // as SQL: character varying(64)
 	BaseType  string // as the catalog names it, seen through domains: varchar; any enum is "enum"
-	Cast      string // that base type as SQL, with no width that a cast would cut a value to
+	Cast      string // that base type as SQL for any search path, with no width that a cast would cut a value to
 	Domain    bool
 	Width     int  // the most characters in a varchar or a char, or 0
 	Required  bool // an INSERT must give a value
@@ -46,6 +47,18 @@ func (s *Shape) HasKey(columns ...string) bool {
 	return slices.ContainsFunc(s.indexes, func(i index) bool {
 		return i.Unique && slices.Equal(slices.Sorted(slices.Values(i.Columns)), sorted)
 	})
+}
+
+// KeyWithPartitions returns the columns, and after them those that PostgreSQL wants beside
+// them in a unique index of this table. It has "" for an expression, which no such index can have.
+func (s *Shape) KeyWithPartitions(columns ...string) []string {
+	key := slices.Clone(columns)
+	for _, name := range s.partitionKey {
+		if !slices.Contains(key, name) {
+			key = append(key, name)
+		}
+	}
+	return key
 }
 
 // HasIndex reports whether an index over all rows starts with the column.
@@ -66,7 +79,8 @@ SELECT current_database(), n.nspname, c.relkind = 'p', getdatabaseencoding() = '
 	(SELECT coalesce(json_object_agg(a.attname, json_build_object(
 			'Type', format_type(a.atttypid, a.atttypmod),
 			'BaseType', CASE WHEN base.typtype = 'e' THEN 'enum' ELSE base.typname END,
-			'Cast', format_type(base.oid, -1),
+			'Cast', CASE WHEN base.typnamespace = 'pg_catalog'::regnamespace THEN format_type(base.oid, -1)
+				ELSE format('%s.%I', base.typnamespace::regnamespace, base.typname) END,
 			'Domain', base.oid <> a.atttypid,
 			'Width', CASE WHEN base.typname IN ('varchar', 'bpchar') THEN greatest(chain.typmod - 4, 0) ELSE 0 END,
 			'Required', a.attnotnull AND NOT a.atthasdef AND a.attidentity = '' AND t.typdefault IS NULL,
@@ -91,7 +105,13 @@ SELECT current_database(), n.nspname, c.relkind = 'p', getdatabaseencoding() = '
 			'Where', pg_get_expr(i.indpred, i.indrelid),
 			'Columns', ARRAY(SELECT (SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = i.indkey[k - 1])
 				FROM generate_series(1, i.indnkeyatts) k))), '[]')
-		FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid)
+		FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid),
+	ARRAY(SELECT coalesce(a.attname::text, '')
+		FROM pg_partition_tree(c.oid) AS part
+		JOIN pg_partitioned_table p ON p.partrelid = part.relid
+		CROSS JOIN unnest(p.partattrs::int2[]) WITH ORDINALITY AS k (attnum, n)
+		LEFT JOIN pg_attribute a ON a.attrelid = part.relid AND a.attnum = k.attnum
+		ORDER BY part.level, part.relid, k.n)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = to_regclass($1)`
 
@@ -100,7 +120,7 @@ func Inspect(ctx context.Context, db Querier, name config.TableName) (*Shape, er
 	ctx, cancel := context.WithTimeout(ctx, RoundTripTimeout)
 	defer cancel()
 	var s Shape
-	err := db.QueryRow(ctx, inspectSQL, Quote(name)).Scan(&s.Database, &s.Schema, &s.Partitioned, &s.UTF8, &s.Triggered, &s.Columns, &s.indexes)
+	err := db.QueryRow(ctx, inspectSQL, Quote(name)).Scan(&s.Database, &s.Schema, &s.Partitioned, &s.UTF8, &s.Triggered, &s.Columns, &s.indexes, &s.partitionKey)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	}
