@@ -47,7 +47,7 @@ func (a *app) checkCommand() *cobra.Command {
 		}
 		return err
 	}
-	cmd.Flags().BoolVar(&connect, "connect", false, "also log in to each server, and check the tables and statements")
+	cmd.Flags().BoolVar(&connect, "connect", false, "also log in to each server, and check the tables, statements and queues")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
 	return cmd
 }

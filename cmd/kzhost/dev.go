@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -33,6 +34,7 @@ Ready. To reach these servers from another terminal:
 
 func (a *app) devCommand() *cobra.Command {
 	var sqlFiles []string
+	var migration string
 	cmd := &cobra.Command{
 		Use:   "dev [-- COMMAND...]",
 		Short: "Run on a private RabbitMQ and PostgreSQL, which are thrown away at the end",
@@ -40,20 +42,21 @@ func (a *app) devCommand() *cobra.Command {
 			"Saving the file, a plugin or a contract reloads it, with no message lost.\n" +
 			"It uses no other server of the file: every table is in that database, and a redis store is kept in memory.\n" +
 			"COMMAND, such as your service, starts once all is ready, with AMQP_URL and DATABASE_URL set.\n" +
-			"Ctrl-C, or the end of COMMAND, stops everything and deletes the data.",
-		Example: "  kzhost dev --sql schema.sql -- node server.js",
+			"Ctrl-C, or the end of COMMAND, stops everything and deletes the data. If COMMAND fails, its exit code is kzhost's.",
+		Example: "  kzhost dev --sql schema.sql -- node server.js\n  kzhost dev --migrate 'npx prisma migrate deploy' -- npm test",
 		RunE: func(cmd *cobra.Command, command []string) error {
 			if len(command) > 0 && cmd.ArgsLenAtDash() != 0 {
 				return usageError("put -- before the command to run")
 			}
-			return a.dev(cmd.Context(), sqlFiles, command)
+			return a.dev(cmd.Context(), migration, sqlFiles, command)
 		},
 	}
 	cmd.Flags().StringArrayVar(&sqlFiles, "sql", nil, "run this `FILE` of SQL before kzhost's own tables are created; may be repeated")
+	cmd.Flags().StringVar(&migration, "migrate", "", "run this shell `COMMAND` on the empty database, before any --sql")
 	return cmd
 }
 
-func (a *app) dev(ctx context.Context, sqlFiles, command []string) (err error) {
+func (a *app) dev(ctx context.Context, migration string, sqlFiles, command []string) (err error) {
 	// Servers take seconds to start, so a bad file is refused first.
 	if _, err := a.loadForDev(devEnviron("amqp://localhost", "postgres://localhost")); err != nil {
 		return err
@@ -65,6 +68,11 @@ func (a *app) dev(ctx context.Context, sqlFiles, command []string) (err error) {
 	}
 	defer func() { err = errors.Join(err, stack.Close()) }()
 	environ := devEnviron(stack.Broker.URL(), stack.Database.URL())
+	if migration != "" {
+		if err := runMigration(ctx, migration, environ); err != nil {
+			return err
+		}
+	}
 	token := config.Secret(rand.Text())
 	load := func(ctx context.Context, sqlFiles []string) (*config.Config, error) {
 		cfg, err := a.loadForDev(environ)
@@ -93,16 +101,53 @@ func (a *app) dev(ctx context.Context, sqlFiles, command []string) (err error) {
 		if len(command) == 0 {
 			return
 		}
-		cmd := exec.Command(command[0], command[1:]...)
-		cmd.Env, cmd.Stdout, cmd.Stderr = environ, os.Stdout, os.Stderr
 		var err error
-		if stopCommand, err = daemon.StartCompanion(cmd, stop); err != nil {
+		if stopCommand, err = startCommand(command, environ, stop); err != nil {
 			stopCommand = func() error { return err }
 			stop()
 		}
 	}
 	err = host.Run(ctx, cfg, opts)
 	return errors.Join(err, stopCommand())
+}
+
+// runMigration runs a tool that wants an empty database, or that creates the outbox table itself.
+func runMigration(ctx context.Context, script string, environ []string) error {
+	running, ended := context.WithCancel(ctx)
+	defer ended()
+	stop, err := startCommand([]string{"sh", "-c", script}, environ, ended)
+	if err == nil {
+		<-running.Done()
+		err = cmp.Or(stop(), ctx.Err())
+	}
+	if err != nil {
+		return fmt.Errorf("--migrate: %w", err)
+	}
+	return nil
+}
+
+// startCommand is daemon.StartCompanion for a command line. If the command fails, stop returns a commandError.
+func startCommand(command, environ []string, ended func()) (stop func() error, err error) {
+	cmd := exec.Command(command[0], command[1:]...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = environ, os.Stdout, os.Stderr
+	stopCompanion, err := daemon.StartCompanion(cmd, ended)
+	return func() error {
+		err := stopCompanion()
+		exit, failed := errors.AsType[*exec.ExitError](err)
+		if !failed {
+			return err
+		}
+		if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+			return commandError{err, 128 + int(status.Signal())} // as a shell has it
+		}
+		return commandError{err, exit.ExitCode()}
+	}, err
+}
+
+// commandError is the failure of a user's own command, whose exit code becomes kzhost's.
+type commandError struct {
+	error
+	code int
 }
 
 // loadForDev ignores broker.tls, since the private broker has none.

@@ -33,6 +33,9 @@ func execute() int {
 		return 0
 	}
 	fmt.Fprintln(os.Stderr, printable(err.Error(), "\n\t"))
+	if failed, ok := errors.AsType[commandError](err); ok {
+		return failed.code
+	}
 	if _, misused := errors.AsType[usageError](err); misused || !app.parsed {
 		fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())
 		return 2
