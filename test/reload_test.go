@@ -114,7 +114,7 @@ func TestABadFileChangesNothingAndSaysWhy(t *testing.T) {
 	w.awaitHandled(w.insert("still")...)
 }
 
-func TestAReloadThatTheBrokerRefusesBindsNothing(t *testing.T) {
+func TestAReloadThatTheBrokerRefusesLeavesNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{})
 	h := w.start()
@@ -123,8 +123,9 @@ queues:
   - {name: refunds, bind: [evt.order.paid]}
   - {name: refused, bind: [evt.other], arguments: {x-max-length: -1}}`, "bind: [evt.order.placed, evt.order.paid]")
 	h.reload("failed")
-	if _, declared := w.inspect("refunds"); !declared {
-		t.Fatal("the file was refused before it reached the broker")
+	eventually(t, "the log names the queue", func() bool { return strings.Contains(h.log.String(), `queue \"refused\"`) })
+	if _, declared := w.inspect("refunds"); declared {
+		t.Error("the other new queue is left on the broker")
 	}
 	w.configure("", "")
 	must(t, w.withChannel(func(ch *amqp.Channel) error {

@@ -13,10 +13,11 @@ import (
 	"github.com/kzhost/kzhost/internal/dedup"
 	"github.com/kzhost/kzhost/internal/ops"
 	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/topology"
 )
 
 // Check opens every handler and contract, as a start would. With connect it also
-// checks the tables and statements, and logs in to each server. It changes nothing.
+// logs in to each server, and checks the tables, statements, exchanges and queues. It changes nothing.
 func Check(ctx context.Context, cfg *config.Config, opts Options, connect bool) (warnings []string, err error) {
 	h := &host{Options: opts, life: ctx}
 	defer h.close()
@@ -32,6 +33,7 @@ func Check(ctx context.Context, cfg *config.Config, opts Options, connect bool) 
 	}
 	conn, err := broker.NewDialer(cfg.Broker).Dial(ctx, "check")
 	if errs = append(errs, err); err == nil {
+		errs = append(errs, topology.Of(cfg).Check(conn))
 		conn.Close()
 	}
 	for _, q := range l.queues {

@@ -20,6 +20,8 @@ type lineup struct {
 	tables    *outbox.Mappings
 	stores    map[storeRecipe]*store
 	ballast   []byte
+
+	databaseAway bool // while it was prepared
 }
 
 // ballastFor returns bytes that are never touched, and only make the collector run

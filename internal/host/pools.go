@@ -2,6 +2,8 @@ package host
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/pg"
@@ -46,30 +48,45 @@ func sharesOf(cfg *config.Config) shares {
 func (h *host) openPools(cfg *config.Config) error {
 	p := &pools{shares: sharesOf(cfg), relays: map[config.Secret]*pg.Pool{}, most: cfg.Database.MaxConnections}
 	h.pools = p
+	h.atEnd(p.close)
 	url := cfg.Database.URL
 	if url == "" {
 		return nil
 	}
 	var errs [3]error
-	p.relays[url], errs[0] = h.openPool(url, p.shares.relays)
-	p.stores, errs[1] = h.openPool(url, p.shares.stores)
-	p.statements, errs[2] = h.openPool(url, p.shares.statements)
+	p.relays[url], errs[0] = pg.Open(h.life, url, p.shares.relays)
+	p.stores, errs[1] = pg.Open(h.life, url, p.shares.stores)
+	p.statements, errs[2] = pg.Open(h.life, url, p.shares.statements)
 	return cmp.Or(errs[:]...)
 }
 
 // relayPool returns the pool that the relays of one database share.
 func (h *host) relayPool(url config.Secret) (pool *pg.Pool, err error) {
 	if h.pools.relays[url] == nil {
-		h.pools.relays[url], err = h.openPool(url, h.pools.most)
+		h.pools.relays[url], err = pg.Open(h.life, url, h.pools.most)
 	}
 	return h.pools.relays[url], err
 }
 
-func (h *host) openPool(url config.Secret, size int) (*pg.Pool, error) {
-	pool, err := pg.Open(h.life, url, size)
-	if err != nil {
-		return nil, err
+// closeUnused closes the pool of each database-url that the running lineup does not have: one
+// that was rotated or removed, or that came with a file that was refused.
+func (p *pools) closeUnused(running *lineup) {
+	for url, pool := range p.relays {
+		if url != running.cfg.Database.URL && !slices.ContainsFunc(running.relays, func(r *relay) bool { return r.recipe.table.DatabaseURL == url }) {
+			closePools(pool)
+			delete(p.relays, url)
+		}
 	}
-	h.atEnd(pool.Close)
-	return pool, nil
+}
+
+func (p *pools) close() {
+	closePools(append(slices.Collect(maps.Values(p.relays)), p.stores, p.statements)...)
+}
+
+func closePools(pools ...*pg.Pool) {
+	for _, pool := range pools {
+		if pool != nil {
+			pool.Close()
+		}
+	}
 }

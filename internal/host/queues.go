@@ -15,6 +15,7 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/consumer"
+	"github.com/kzhost/kzhost/internal/dedup"
 	"github.com/kzhost/kzhost/internal/effect"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/pg"
@@ -123,7 +124,7 @@ func (h *host) openRoutes(ctx context.Context, q *queue) error {
 func (h *host) prepareQueue(ctx context.Context, q *queue, l, old *lineup) error {
 	store, storeErr := h.prepareStore(ctx, q, l, old)
 	if q.consumer != nil {
-		return storeErr
+		return errors.Join(storeErr, h.recheck(ctx, q, l))
 	}
 	err := h.persist(ctx, pg.IsOutage, func() error { return q.prepareStatements(ctx, l) })
 	if err := errors.Join(storeErr, err); err != nil {
@@ -137,6 +138,29 @@ func (h *host) prepareQueue(ctx context.Context, q *queue, l, old *lineup) error
 		Tracer: h.telemetry.Tracer, Meter: h.telemetry.Meter,
 	})
 	q.service = q.consumer
+	return err
+}
+
+// recheck refuses a running queue's tables and statements if a start would now. An outage is no
+// refusal, and after one the other queues do not each wait for the database in turn.
+func (h *host) recheck(ctx context.Context, q *queue, l *lineup) error {
+	if l.databaseAway {
+		return nil
+	}
+	var err error
+	if q.settings.Dedup.Store == config.StorePostgres {
+		_, err = dedup.Postgres(ctx, h.pools.stores, h.pools.statements, q.settings)
+	}
+	for _, r := range q.routes {
+		if err == nil {
+			trial := effect.NewCatalog(h.pools.statements) // the running one must not change
+			trial.Mappings = l.tables
+			err = trial.Prepare(ctx, l.cfg, r.Target.Queue)
+		}
+	}
+	if l.databaseAway = pg.IsOutage(err); l.databaseAway {
+		return nil
+	}
 	return err
 }
 

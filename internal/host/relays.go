@@ -37,14 +37,21 @@ func (h *host) prepareRelays(ctx context.Context, l, old *lineup) error {
 	}
 	var errs []error
 	for _, table := range l.cfg.Outbox.Tables {
-		recipe := relayRecipeOf(l.cfg, table)
-		if i := slices.IndexFunc(old.relays, func(r *relay) bool { return reflect.DeepEqual(r.recipe, recipe) }); i >= 0 {
-			l.relays = append(l.relays, old.relays[i])
-			continue
+		r := &relay{unit: h.newUnit("outbox " + table.Name.String()), recipe: relayRecipeOf(l.cfg, table)}
+		// A table whose relay runs already is checked like a new one: it may have been altered,
+		// and its message ids must be compared with those of the tables that are new.
+		err := h.prepareRelay(ctx, r, l, table)
+		if i := slices.IndexFunc(old.relays, func(running *relay) bool { return reflect.DeepEqual(running.recipe, r.recipe) }); i >= 0 {
+			switch running := old.relays[i]; {
+			case pg.IsOutage(err): // one database that is away must not hold up every other change
+				r.close()
+				r, err = running, l.tables.Keep(running.relay, table)
+			case err == nil && r.relay.Equal(running.relay):
+				r.close()
+				r = running
+			}
 		}
-		r := &relay{unit: h.newUnit("outbox " + table.Name.String()), recipe: recipe}
-		l.relays = append(l.relays, r)
-		errs = append(errs, h.prepareRelay(ctx, r, l, table))
+		l.relays, errs = append(l.relays, r), append(errs, err)
 	}
 	return errors.Join(errs...)
 }

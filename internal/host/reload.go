@@ -15,6 +15,7 @@ import (
 // reload reads the file again and, only if all of it is good, swaps what has
 // changed. It reports whether it did.
 func (h *host) reload(ctx context.Context, files *watcher) bool {
+	defer func() { h.pools.closeUnused(h.live.lineup()) }()
 	next, err := h.prepareReload(ctx, files)
 	if err != nil {
 		if ctx.Err() == nil {

@@ -53,8 +53,9 @@ func (t Topology) declare(conn *broker.Conn, routine bool) error {
 	return errors.Join(errs...)
 }
 
-// check declares only what exists already, and no binding.
-func (t Topology) check(conn *broker.Conn) error {
+// Check returns what Declare would be refused for because it exists otherwise, or is
+// someone else's and missing. It declares only what exists already, and no binding.
+func (t Topology) Check(conn *broker.Conn) error {
 	existing := Topology{Passive: t.Passive}
 	for _, e := range t.Exchanges {
 		if t.Passive || e.Foreign || !broker.IsNotFound(conn.FindExchange(e.Name)) {

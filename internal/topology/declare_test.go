@@ -24,7 +24,7 @@ func TestExchangeWithAnAlternateIsTakenAsItIsUnlessItsTypeDiffers(t *testing.T) 
 			must(t, err)
 			must(t, ch.ExchangeDeclare(c.exchange, c.kind, true, false, false, false, amqp.Table{"alternate-exchange": "unrouted"}))
 
-			checked, declared := Of(cfg).check(conn), Of(cfg).Declare(conn)
+			checked, declared := Of(cfg).Check(conn), Of(cfg).Declare(conn)
 			plan, err := Compare(t.Context(), cfg, conn)
 			must(t, err)
 			if ok := c.kind == "topic"; (checked == nil) != ok || (declared == nil) != ok || (len(plan.Differences) == 0) != ok {

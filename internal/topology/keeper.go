@@ -99,10 +99,12 @@ func (k *Keeper) Try(t Topology) error {
 	return k.declare(t, false)
 }
 
-// Check returns what Try would be refused for because it exists otherwise, or is
-// someone else's and missing. It declares nothing new.
+// Check returns what Try would be refused for, as far as that can be known without leaving anything declared.
 func (k *Keeper) Check(t Topology) error {
-	return k.withConn(t.check)
+	if err := k.withConn(t.Check); err != nil {
+		return err
+	}
+	return k.withConn(t.rehearse)
 }
 
 func (k *Keeper) declare(t Topology, routine bool) error {
