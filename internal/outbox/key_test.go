@@ -67,6 +67,24 @@ func TestAPartitionedTableIsMendedAndWrittenTo(t *testing.T) {
 	}
 }
 
+func TestThePartitionsGetTheirIndexesWithoutBlockingWriters(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `{tables: [{name: t, columns: {`+bareSettings+`}}]}`, byMonth+`ALTER TABLE t ADD PRIMARY KEY (id, created_at)`)
+	m := r.mapping()
+	if got := r.warnings(m); strings.Count(got, "an index is missing") != 1 {
+		t.Errorf("got %q", got)
+	}
+	missing, err := Table(r.cfg, m.table).MissingIndexSQL(t.Context(), r.pool.Pool, m.shape)
+	r.must(err)
+	for _, statement := range missing {
+		r.exec(statement)
+	}
+	if concurrent := strings.Count(strings.Join(missing, ";"), "CONCURRENTLY"); concurrent != 2 || r.warnings(r.mapping()) != "" {
+		t.Errorf("ran %q", missing)
+	}
+	r.want("2", `SELECT count(*) FROM pg_index WHERE indrelid IN ('january'::regclass, 'later'::regclass) AND indpred IS NOT NULL`)
+}
+
 func TestAnIDThatIsNotUTF8HarmsOnlyItsRow(t *testing.T) {
 	t.Parallel()
 	for _, order := range []string{"", "order-by: kind, "} {

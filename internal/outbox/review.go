@@ -19,7 +19,9 @@ func (m *Mapping) Review(ctx context.Context, pool *pg.Pool) (warnings []string,
 			return nil, err
 		}
 	}
-	missing, err := pg.Table{Name: t.Name, Indexes: Indexes(t, m.shape)}.MissingIndexSQL(ctx, pool.Pool, m.shape)
+	whole := *m.shape
+	whole.Partitions = nil // one warning for each index is enough
+	missing, err := pg.Table{Name: t.Name, Indexes: Indexes(t, m.shape)}.MissingIndexSQL(ctx, pool.Pool, &whole)
 	if err != nil {
 		return nil, err
 	}

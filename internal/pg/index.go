@@ -32,10 +32,6 @@ type Session interface {
 // MissingIndexSQL returns the statements that add the indexes that an existing table
 // lacks. They block no writer, and so cannot run inside a transaction.
 func (t Table) MissingIndexSQL(ctx context.Context, db Session, found *Shape) (statements []string, err error) {
-	mode := " CONCURRENTLY"
-	if found.Partitioned { // PostgreSQL has no concurrent build for those
-		mode = ""
-	}
 	for _, wanted := range t.Indexes {
 		served := false
 		for i := 0; i < len(found.indexes) && !served; i++ {
@@ -44,10 +40,23 @@ func (t Table) MissingIndexSQL(ctx context.Context, db Session, found *Shape) (s
 			}
 		}
 		if !served {
-			statements = append(statements, t.indexSQL(wanted, mode))
+			statements = append(statements, t.buildSQL(wanted, found)...)
 		}
 	}
 	return statements, nil
+}
+
+// buildSQL returns the statements that add one index. A partitioned table has no concurrent
+// build, but its index adopts those that its partitions have, and then has nothing to build.
+func (t Table) buildSQL(index Index, found *Shape) (statements []string) {
+	if !found.Partitioned {
+		return []string{t.indexSQL(index, " CONCURRENTLY")}
+	}
+	for _, name := range found.Partitions {
+		part := Table{Name: name}
+		statements = append(statements, part.indexSQL(index, " CONCURRENTLY IF NOT EXISTS "+Name(part.indexName(index))))
+	}
+	return append(statements, t.indexSQL(index, ""))
 }
 
 // serves reports whether an index has the wanted rows in the wanted order, and no history.

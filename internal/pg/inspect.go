@@ -22,7 +22,8 @@ type Shape struct {
 	Columns          map[string]ColumnShape
 	Triggered        bool // a trigger may fill in a row as it is inserted
 	Partitioned      bool
-	UTF8             bool // the database's encoding; any other can hold text that cannot be read
+	Partitions       []config.TableName // those that hold rows
+	UTF8             bool               // the database's encoding; any other can hold text that cannot be read
 	indexes          []index
 	partitionKey     []string // of all levels; "" for an expression
 }
@@ -111,7 +112,10 @@ SELECT current_database(), n.nspname, c.relkind = 'p', getdatabaseencoding() = '
 		JOIN pg_partitioned_table p ON p.partrelid = part.relid
 		CROSS JOIN unnest(p.partattrs::int2[]) WITH ORDINALITY AS k (attnum, n)
 		LEFT JOIN pg_attribute a ON a.attrelid = part.relid AND a.attnum = k.attnum
-		ORDER BY part.level, part.relid, k.n)
+		ORDER BY part.level, part.relid, k.n),
+	(SELECT coalesce(json_agg(json_build_object('Schema', nspname, 'Name', relname) ORDER BY relid), '[]')
+		FROM pg_partition_tree(c.oid) JOIN pg_class part ON part.oid = relid JOIN pg_namespace ON pg_namespace.oid = part.relnamespace
+		WHERE level > 0 AND part.relkind = 'r')
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = to_regclass($1)`
 
@@ -120,7 +124,7 @@ func Inspect(ctx context.Context, db Querier, name config.TableName) (*Shape, er
 	ctx, cancel := context.WithTimeout(ctx, RoundTripTimeout)
 	defer cancel()
 	var s Shape
-	err := db.QueryRow(ctx, inspectSQL, Quote(name)).Scan(&s.Database, &s.Schema, &s.Partitioned, &s.UTF8, &s.Triggered, &s.Columns, &s.indexes, &s.partitionKey)
+	err := db.QueryRow(ctx, inspectSQL, Quote(name)).Scan(&s.Database, &s.Schema, &s.Partitioned, &s.UTF8, &s.Triggered, &s.Columns, &s.indexes, &s.partitionKey, &s.Partitions)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	}
