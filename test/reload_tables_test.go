@@ -64,11 +64,15 @@ func TestReloadAndCheckRefuseAllThatAStartRefuses(t *testing.T) {
 
 func TestReloadTakesUpAnAlteredTable(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, setup{})
-	w.exec(`ALTER TABLE outbox DROP kzhost_error`)
+	w := newWorld(t, setup{queue: "on-done: INSERT INTO seen VALUES ($1)"})
+	w.exec(`ALTER TABLE outbox DROP kzhost_error; CREATE TABLE seen (id text)`)
 	h := w.start()
-	w.exec(`ALTER TABLE outbox ADD kzhost_error text`)
+	w.exec(`ALTER TABLE outbox ADD kzhost_error text; ALTER TABLE seen ALTER id TYPE bytea USING NULL`)
 	h.reload("applied")
+	w.awaitDone(ordersQueue, w.insert(`\x41`)...)
+	if w.count(`SELECT length(id) FROM seen`) != 4 {
+		t.Error("the statement's argument was sent as text")
+	}
 	w.exec(`INSERT INTO outbox (routing_key, payload) VALUES ('unbound', '1')`)
 	eventually(t, "the row has its reason", func() bool { return w.count(`SELECT count(kzhost_error) FROM outbox`) == 1 })
 }

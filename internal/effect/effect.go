@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/kzhost/kzhost/internal/config"
@@ -72,6 +73,11 @@ func (c *Catalog) Prepare(ctx context.Context, cfg *config.Config, q config.Queu
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// Equal reports whether two catalogs of one target found the database alike, and so send the same statements.
+func (c *Catalog) Equal(other *Catalog) bool {
+	return reflect.DeepEqual(c.named, other.named) && reflect.DeepEqual(c.onDone, other.onDone) && reflect.DeepEqual(c.emit, other.emit)
 }
 
 // ErrNoID means that a message has no dedup record for its effects to commit with.

@@ -20,8 +20,6 @@ type lineup struct {
 	tables    *outbox.Mappings
 	stores    map[storeRecipe]*store
 	ballast   []byte
-
-	databaseAway bool // while it was prepared
 }
 
 // ballastFor returns bytes that are never touched, and only make the collector run
@@ -46,7 +44,7 @@ func (h *host) prepare(ctx context.Context, cfg *config.Config, old *lineup) (l 
 		return l, err // these need no server, so they do not wait for one
 	}
 	l.ballast = ballastFor(l)
-	errs := []error{h.prepareRelays(ctx, l, old)}
+	errs := []error{h.prepareRelays(ctx, l, old), h.recheckQueues(ctx, l)}
 	for _, q := range l.queues {
 		errs = append(errs, h.prepareQueue(ctx, q, l, old))
 	}

@@ -86,7 +86,7 @@ func (h *host) openQueues(ctx context.Context, l, old *lineup) error {
 			l.queues = append(l.queues, old.queues[i])
 			continue
 		}
-		q := &queue{unit: h.newUnit("queue " + settings.Name), recipe: recipe, settings: settings}
+		q := h.newQueue(recipe, settings)
 		l.queues = append(l.queues, q)
 		opening.Go(func() error {
 			errs[n] = h.openRoutes(ctx, q)
@@ -94,6 +94,10 @@ func (h *host) openQueues(ctx context.Context, l, old *lineup) error {
 		})
 	}
 	return errors.Join(opening.Wait(), errors.Join(errs...))
+}
+
+func (h *host) newQueue(recipe queueRecipe, settings config.Queue) *queue {
+	return &queue{unit: h.newUnit("queue " + settings.Name), recipe: recipe, settings: settings}
 }
 
 func (h *host) openRoutes(ctx context.Context, q *queue) error {
@@ -124,7 +128,7 @@ func (h *host) openRoutes(ctx context.Context, q *queue) error {
 func (h *host) prepareQueue(ctx context.Context, q *queue, l, old *lineup) error {
 	store, storeErr := h.prepareStore(ctx, q, l, old)
 	if q.consumer != nil {
-		return errors.Join(storeErr, h.recheck(ctx, q, l))
+		return storeErr
 	}
 	err := h.persist(ctx, pg.IsOutage, func() error { return q.prepareStatements(ctx, l) })
 	if err := errors.Join(storeErr, err); err != nil {
@@ -141,27 +145,42 @@ func (h *host) prepareQueue(ctx context.Context, q *queue, l, old *lineup) error
 	return err
 }
 
-// recheck refuses a running queue's tables and statements if a start would now. An outage is no
-// refusal, and after one the other queues do not each wait for the database in turn.
-func (h *host) recheck(ctx context.Context, q *queue, l *lineup) error {
-	if l.databaseAway {
-		return nil
+// recheckQueues refuses the tables and statements of the queues that run already, if a start would
+// now, and replaces a queue whose tables were altered under its statements. An outage is no refusal.
+func (h *host) recheckQueues(ctx context.Context, l *lineup) error {
+	var errs []error
+	for i, q := range l.queues {
+		if q.consumer == nil {
+			continue
+		}
+		altered, err := h.recheck(ctx, q, l)
+		if pg.IsOutage(err) {
+			break // each of the others would wait for the same database
+		}
+		if altered && err == nil {
+			l.queues[i] = h.newQueue(q.recipe, q.settings)
+			err = h.openRoutes(ctx, l.queues[i])
+		}
+		errs = append(errs, err)
 	}
-	var err error
+	return errors.Join(errs...)
+}
+
+func (h *host) recheck(ctx context.Context, q *queue, l *lineup) (altered bool, err error) {
 	if q.settings.Dedup.Store == config.StorePostgres {
-		_, err = dedup.Postgres(ctx, h.pools.stores, h.pools.statements, q.settings)
-	}
-	for _, r := range q.routes {
-		if err == nil {
-			trial := effect.NewCatalog(h.pools.statements) // the running one must not change
-			trial.Mappings = l.tables
-			err = trial.Prepare(ctx, l.cfg, r.Target.Queue)
+		if _, err := dedup.Postgres(ctx, h.pools.stores, h.pools.statements, q.settings); err != nil {
+			return false, err
 		}
 	}
-	if l.databaseAway = pg.IsOutage(err); l.databaseAway {
-		return nil
+	for _, r := range q.routes {
+		fresh := effect.NewCatalog(h.pools.statements)
+		fresh.Mappings = l.tables
+		if err := fresh.Prepare(ctx, l.cfg, r.Target.Queue); err != nil {
+			return false, err
+		}
+		altered = altered || !fresh.Equal(r.Effects)
 	}
-	return err
+	return altered, nil
 }
 
 func (q *queue) prepareStatements(ctx context.Context, l *lineup) error {
