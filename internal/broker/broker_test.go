@@ -64,6 +64,9 @@ func TestABadMessageFailsAlone(t *testing.T) {
 		12: func(p *Publishing) { p.MessageId = strings.Repeat("i", 256) },
 		20: func(p *Publishing) { p.Headers = Table{"a": Table{strings.Repeat("h", 256): 1}} },
 		21: func(p *Publishing) { p.Headers = Table{"a": strings.Repeat("v", frameSize)} },
+		22: func(p *Publishing) { p.Headers = Table{"a": []any{uint64(1)}} },
+		23: func(p *Publishing) { p.ContentType = strings.Repeat("t", 256) },
+		24: func(p *Publishing) { p.CorrelationId = strings.Repeat("c", 256) },
 		// Only the broker knows that these are bad, and it closes the channel.
 		30: func(p *Publishing) { p.Headers = Table{"CC": "not a list"} },
 		47: func(p *Publishing) { p.Expiration = "soon" },

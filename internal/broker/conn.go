@@ -5,13 +5,12 @@
 package broker
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -22,11 +21,7 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 )
 
-const (
-	dialTimeout      = 3 * time.Second
-	handshakeTimeout = 5 * time.Second // RabbitMQ sits on a wrong password for 3 s
-	closeTimeout     = time.Second
-)
+const closeTimeout = time.Second
 
 var (
 	// ErrOffline means that the connection is lost or blocked. What was in flight
@@ -38,13 +33,14 @@ var (
 
 // Dialer connects to any node of a cluster, starting with the last that answered.
 type Dialer struct {
-	cfg  config.Broker
-	last atomic.Int64
+	cfg    config.Broker
+	lookup func(ctx context.Context, host string) ([]string, error)
+	last   atomic.Int64
 }
 
 // NewDialer returns a dialer for the nodes in cfg.
 func NewDialer(cfg config.Broker) *Dialer {
-	return &Dialer{cfg: cfg}
+	return &Dialer{cfg: cfg, lookup: net.DefaultResolver.LookupHost}
 }
 
 // Dial opens a connection, which the broker lists under name. It is cut when ctx ends.
@@ -76,10 +72,11 @@ func (d *Dialer) dialNode(ctx context.Context, address, name string) (*Conn, err
 	}
 	plain.Scheme = "amqp" // TLS is ours to do, since frames must lie above it
 	addr := net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port))
-	sock, err := dialSocket(ctx, addr)
+	tcp, err := d.connect(ctx, uri)
 	if err != nil {
 		return nil, fmt.Errorf("connect to RabbitMQ at %s: %w; check that it runs, and the host and port in broker.url", addr, err)
 	}
+	sock := newSocket(ctx, tcp)
 	var stream *frames
 	properties := amqp.NewConnectionProperties()
 	properties.SetClientConnectionName("kzhost " + name)
@@ -102,17 +99,6 @@ func (d *Dialer) dialNode(ctx context.Context, address, name string) (*Conn, err
 	return &Conn{amqp: inner, sock: sock}, nil
 }
 
-// secure starts the clock on the handshakes, and does that of TLS if the URL asks for it.
-func (d *Dialer) secure(sock *socket, uri amqp.URI) (net.Conn, error) {
-	if err := sock.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil || uri.Scheme != "amqps" {
-		return sock, err
-	}
-	cfg := d.cfg.TLS.Client()
-	cfg.ServerName = cmp.Or(uri.ServerName, uri.Host)
-	conn := tls.Client(sock, cfg)
-	return conn, conn.Handshake()
-}
-
 // Conn is one connection. It never reconnects: its user dials another.
 type Conn struct {
 	amqp    *amqp.Connection
@@ -128,6 +114,16 @@ type Conn struct {
 // Closed reports whether the connection has ended.
 func (c *Conn) Closed() bool {
 	return c.amqp.IsClosed()
+}
+
+// version returns the release that the broker says it is, such as "4.2.5".
+func (c *Conn) version() string { return Text(c.amqp.Properties["version"]) }
+
+// olderThan reports whether the broker is known to be older than a release.
+func (c *Conn) olderThan(major, minor int) bool {
+	its := make([]int, 2)
+	_, err := fmt.Sscanf(c.version(), "%d.%d", &its[0], &its[1])
+	return err == nil && slices.Compare(its, []int{major, minor}) < 0
 }
 
 // Close ends the connection, politely if the broker answers in time.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync/atomic"
 )
 
@@ -23,21 +24,26 @@ const (
 	frameHead         = 7 // type, channel and size
 	frameOverhead     = frameHead + 1
 	contentHeaderType = 2
+	protocolHeader    = 8 // the bytes that a client sends before its first frame
 )
 
 // frames is a connection on which every message can be read. Without it, one
 // message would have its queue delivered again and again until the broker gave up
-// on the healthy ones too.
+// on the healthy ones too. It also carries a priority of 0 past the library, both ways.
 type frames struct {
 	net.Conn
 	in      *bufio.Reader
 	limit   atomic.Int64 // the size of a frame
 	passing int          // bytes of the current frame that are left, if it is fine as it is
 	mended  []byte       // the same, if it was not
+
+	// The library writes from one goroutine at a time, and cuts its frames anywhere.
+	sending int    // bytes of the outgoing frame that are left, if it needs no look
+	unsent  []byte // the start of one that does, until the rest is written
 }
 
 func newFrames(conn net.Conn) *frames {
-	f := &frames{Conn: conn, in: bufio.NewReaderSize(conn, 32<<10)}
+	f := &frames{Conn: conn, in: bufio.NewReaderSize(conn, 32<<10), sending: protocolHeader}
 	f.limit.Store(frameSize)
 	return f
 }
@@ -63,12 +69,13 @@ func (f *frames) nextFrame() error {
 	if err != nil {
 		return err
 	}
-	size := int(binary.BigEndian.Uint32(head[3:])) + frameOverhead
+	size := frameLength(head)
 	if head[0] != contentHeaderType || size > 1<<27 {
 		f.passing = size
 		return nil
 	}
 	if frame, err := f.in.Peek(size); err == nil && &mend(frame, int(f.limit.Load()))[0] == &frame[0] {
+		noteZeroPriority(frame)
 		f.passing = size // as nearly all do, it fits the buffer and stays there
 		return nil
 	} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
@@ -79,5 +86,35 @@ func (f *frames) nextFrame() error {
 		return err
 	}
 	f.mended = mend(frame, int(f.limit.Load()))
+	noteZeroPriority(f.mended)
 	return nil
+}
+
+func frameLength(head []byte) int {
+	return int(binary.BigEndian.Uint32(head[3:])) + frameOverhead
+}
+
+// Write sends p in one piece. It copies it only if a content header in it must be changed, or is cut short.
+func (f *frames) Write(p []byte) (int, error) {
+	out, at := p, f.sending
+	if len(f.unsent) > 0 {
+		out, at = append(f.unsent, p...), 0
+	}
+	for at+frameHead <= len(out) {
+		end := at + frameLength(out[at:])
+		if out[at] == contentHeaderType && end > len(out) {
+			break
+		}
+		if out[at] == contentHeaderType && notesZeroPriority(out[at:end]) {
+			out, end = slices.Concat(out[:at], withZeroPriority(out[at:end]), out[end:]), end+1
+		}
+		at = end
+	}
+	whole := min(at, len(out))
+	_, err := f.Conn.Write(out[:whole])
+	f.sending, f.unsent = at-whole, append(f.unsent[:0], out[whole:]...)
+	if err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }

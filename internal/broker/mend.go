@@ -5,19 +5,36 @@ import (
 	"slices"
 )
 
-// mend makes a content header frame readable. A list or table that is too long or
-// too deep becomes its raw bytes, and headers that do not fit are dropped.
-func mend(frame []byte, limit int) []byte {
-	const flagsAt = frameHead + 12 // past the class, the weight and the body's size
-	if len(frame) < flagsAt+2 || frame[flagsAt]&0x20 == 0 {
-		return frame // it has no headers
-	}
+// A content header says which properties it has, in flags that follow the class, the
+// weight and the body's size. The properties then come in this order.
+const (
+	flagsAt = frameHead + 12
+
+	hasContentType     = 0x80
+	hasContentEncoding = 0x40
+	hasHeaders         = 0x20
+	hasDeliveryMode    = 0x10
+	hasPriority        = 0x08
+)
+
+// fromHeaders returns the rest of a content header, from where its table of headers is or would be.
+func fromHeaders(frame []byte) []byte {
 	rest := frame[flagsAt+2:]
-	for _, flag := range [...]byte{0x80, 0x40} { // the content type and encoding come first
+	for _, flag := range [...]byte{hasContentType, hasContentEncoding} {
 		if frame[flagsAt]&flag != 0 && len(rest) > 0 {
 			rest = rest[min(1+int(rest[0]), len(rest)):]
 		}
 	}
+	return rest
+}
+
+// mend makes a content header frame readable. A list or table that is too long or
+// too deep becomes its raw bytes, and headers that do not fit are dropped.
+func mend(frame []byte, limit int) []byte {
+	if len(frame) < flagsAt+2 || frame[flagsAt]&hasHeaders == 0 {
+		return frame
+	}
+	rest := fromHeaders(frame)
 	size := fieldSize('F', rest)
 	if size < 0 {
 		return frame

@@ -96,8 +96,12 @@ func (f *flight) fly() {
 		}
 		if f.errs[i] == nil && !broken && !f.timedOut {
 			var err error
-			confirms[i], err = f.ch.PublishWithDeferredConfirm(m.Exchange, m.Key, true, false, m.Properties)
-			broken = err != nil
+			confirms[i], err = f.ch.PublishWithDeferredConfirm(m.Exchange, m.Key, true, false, m.forLibrary())
+			if err != nil {
+				// The library refuses a header of an unknown type before it sends anything, and the channel lives on.
+				f.errs[i] = m.checkTypes()
+				broken = f.errs[i] == nil
+			}
 		}
 	}
 	for _, confirm := range confirms {

@@ -29,6 +29,8 @@ const Persistent = amqp.Persistent
 // Publishing is a message and where to send it.
 type Publishing struct {
 	Exchange, Key string
+	// HasPriority has a Priority of 0 sent as that, and not as none.
+	HasPriority bool
 	Properties
 }
 
@@ -44,7 +46,9 @@ func (p *Publishing) HeaderRoom() int {
 // check refuses what would make the library or the broker end the whole connection.
 func (p *Publishing) check(negotiatedFrame int) error {
 	for _, s := range [...]struct{ what, text string }{
-		{"exchange", p.Exchange}, {"routing key", p.Key}, {"message id", p.MessageId},
+		{"exchange", p.Exchange}, {"routing key", p.Key}, {"message id", p.MessageId}, {"correlation id", p.CorrelationId},
+		{"content type", p.ContentType}, {"content encoding", p.ContentEncoding}, {"reply-to", p.ReplyTo},
+		{"type", p.Type}, {"app id", p.AppId}, {"user id", p.UserId}, {"expiration", p.Expiration},
 	} {
 		if len(s.text) > MaxName {
 			return fmt.Errorf("its %s is longer than %d bytes", s.what, MaxName)
@@ -53,6 +57,14 @@ func (p *Publishing) check(negotiatedFrame int) error {
 	if p.HeaderRoom() < frameSize-negotiatedFrame {
 		return fmt.Errorf("its headers do not fit one frame, or have a name longer than %d bytes, over %d entries in one place or over %d levels",
 			MaxName, maxElements, maxDepth)
+	}
+	return nil
+}
+
+// checkTypes refuses a header whose value AMQP has no type for.
+func (p *Publishing) checkTypes() error {
+	if err := p.Headers.Validate(); err != nil {
+		return fmt.Errorf("its headers cannot be sent: %w", err)
 	}
 	return nil
 }

@@ -62,7 +62,7 @@ func (r *Received) Republish(exchange, key string) *Publishing {
 			headers[name] = value
 		}
 	}
-	return &Publishing{Exchange: exchange, Key: key, Properties: Properties{
+	return &Publishing{Exchange: exchange, Key: key, HasPriority: r.HasPriority(), Properties: Properties{
 		Headers:         headers,
 		ContentType:     r.raw.ContentType,
 		ContentEncoding: r.raw.ContentEncoding,

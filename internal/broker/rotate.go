@@ -55,7 +55,7 @@ func (d *Dialer) Rotate(ctx context.Context, queue string) (*Rotation, error) {
 
 func (r *Rotation) start(ctx context.Context, d *Dialer) error {
 	// A consumer may be another rotation that has every message in hand.
-	state, err := r.taker.QueueState(r.queue)
+	state, err := r.taker.VerifiedState(r.queue)
 	if err != nil || state == (QueueState{}) {
 		return err
 	}
@@ -100,12 +100,20 @@ func (r *Rotation) probe(ctx context.Context) error {
 // measure asks on the consuming channel, so the answer comes after the queue has taken the acks.
 func (r *Rotation) measure() error {
 	q, err := r.ch.QueueDeclarePassive(r.queue, true, false, false, false, nil)
-	r.depth = q.Messages
-	return classify(err)
+	if err != nil {
+		return classify(err)
+	}
+	if r.depth = q.Messages; r.depth == 0 { // which a slow leader says too
+		r.depth, err = r.taker.countByGet(r.queue)
+	}
+	return err
 }
 
 // Depth returns how many messages the queue had at the start, or after the last step.
 func (r *Rotation) Depth() int { return r.depth }
+
+// Outranks reports whether the queue may have handed a message over ahead of older ones with priority 0.
+func (r *Rotation) Outranks(m *Received) bool { return r.taker.outranks(m) }
 
 // Publish is Conn.Publish.
 func (r *Rotation) Publish(ctx context.Context, messages []*Publishing) []error {

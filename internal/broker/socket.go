@@ -26,15 +26,11 @@ type socket struct {
 	unlimited bool
 }
 
-func dialSocket(ctx context.Context, addr string) (*socket, error) {
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", addr)
-	if err != nil {
-		return nil, err
-	}
+func newSocket(ctx context.Context, conn net.Conn) *socket {
 	s := &socket{Conn: conn}
 	s.roomMade.L = &s.mu
 	s.detach = context.AfterFunc(ctx, func() { _ = s.shut() })
-	return s, nil
+	return s
 }
 
 func (s *socket) Read(p []byte) (int, error) {

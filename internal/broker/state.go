@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"fmt"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -20,26 +21,52 @@ func (c *Conn) QueueState(queue string) (QueueState, error) {
 		q, err = ch.QueueDeclarePassive(queue, true, false, false, false, nil)
 		return err
 	})
+	if IsForbidden(err) {
+		err = fmt.Errorf("%w; this broker shows a queue only to a user with a permission on it, so import the output of `kzhost topology export --rabbitmq %s`",
+			err, c.version())
+	}
 	return QueueState{Messages: q.Messages, Consumers: q.Consumers}, err
 }
 
-// Empty reports whether a queue has no message ready. A count of 0 is not proof:
-// a quorum queue whose leader is slow to answer gives that too.
+// VerifiedState is QueueState for a caller that would lose or miss messages by a false zero.
+// A quorum queue whose leader is slow to answer is reported as having no message and no
+// consumer, so that answer is checked by asking for a message, if this user may read the queue.
+func (c *Conn) VerifiedState(queue string) (QueueState, error) {
+	state, err := c.QueueState(queue)
+	if err != nil || state != (QueueState{}) {
+		return state, err
+	}
+	if state.Messages, err = c.countByGet(queue); IsForbidden(err) {
+		return state, nil
+	}
+	return state, err
+}
+
+// Empty reports whether a queue has no message ready. It does not take a count of 0 for proof.
 func (c *Conn) Empty(queue string) (bool, error) {
 	if state, err := c.QueueState(queue); err != nil || state.Messages > 0 {
 		return false, err
 	}
+	messages, err := c.countByGet(queue)
+	return messages == 0 && err == nil, err
+}
+
+// countByGet counts the ready messages by taking the first and giving it back, which counts as a delivery.
+func (c *Conn) countByGet(queue string) (int, error) {
 	// On RabbitMQ 3.10 a channel remembers the type of a queue that it got from, and
 	// crashes on one of another type by that name. Closing it also gives the message back.
 	ch, err := c.amqp.Channel()
 	if err != nil {
-		return false, classify(err)
+		return 0, classify(err)
 	}
 	defer func() { _ = ch.Close() }()
-	_, found, err := ch.Get(queue, false)
+	first, found, err := ch.Get(queue, false)
 	err = classify(err)
 	if e, ok := errors.AsType[*RefusedError](err); ok && e.Code == amqp.ResourceLocked {
-		return true, nil // a quorum queue with a single active consumer allows no get
+		return 0, nil // a quorum queue with a single active consumer allows no get
 	}
-	return !found && err == nil, err
+	if !found {
+		return 0, err
+	}
+	return 1 + int(first.MessageCount), nil
 }
