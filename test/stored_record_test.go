@@ -144,9 +144,7 @@ func (w storedWorld) recordBroker(messages map[string][]amqp.Publishing) {
 
 // list decodes what the management API says of the world's vhost.
 func (w storedWorld) list(kind string, into any) {
-	address, err := amqp.ParseURI(w.brokerURL)
-	must(w.t, err)
-	response, err := http.Get(testenv.ManagementURL(w.t) + "/api/" + kind + "/" + url.PathEscape(address.Vhost))
+	response, err := http.Get(testenv.ManagementURL(w.t) + "/api/" + kind + "/" + url.PathEscape(w.vhost()))
 	must(w.t, err)
 	defer response.Body.Close()
 	must(w.t, json.NewDecoder(response.Body).Decode(into))

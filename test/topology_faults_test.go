@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-)
 
-const migrationClassic = "{type: classic, dead-letter: {type: quorum}}"
+	"github.com/kzhost/kzhost/internal/testenv"
+)
 
 // migrateUntil starts a migration and returns as a step begins. The function that
 // it returns sends a signal and, unless that is SIGSTOP, waits for all the output.
@@ -138,6 +138,19 @@ func TestMigrationWaitsForMessagesThatAClientHolds(t *testing.T) {
 		return err
 	}))
 	w.migrationTake(1, 0, 0)
+}
+
+// Only the management plugin then knows of the messages, and its count of a quorum queue lags.
+func TestMigrationWaitsForHeldMessagesThoughTheQueueIsSlowToCountItsConsumers(t *testing.T) {
+	w := migrationWorld(t, "", migrationClassic)
+	w.configure("broker: {url: '"+slowLeaders().before(t, w.brokerURL)+"', management-url: '"+testenv.ManagementURL(t)+"'}", migrationClassic)
+	w.migrationBacklog(200, amqp.Publishing{})
+	must(t, w.withChannel(func(ch *amqp.Channel) error {
+		holdAsAStoppingHost(t, ch, 200)
+		w.wantMigrationRefused("unacked (200)")
+		return nil
+	}))
+	w.migrationTake(200, 0, 0)
 }
 
 func TestMigrationNeverOverfillsTheNewQueue(t *testing.T) {

@@ -74,7 +74,6 @@ func (r *RabbitMQ) conf() []string {
 			fmt.Sprint("management.tcp.port = ", r.Home.Port(managementPort)),
 			// Without the collector the API answers from live state, not from samples.
 			"management_agent.disable_metrics_collector = true",
-			"management.enable_queue_totals = true",
 		)
 	}
 	if r.options.Join != nil {

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,8 +40,8 @@ func newManagement(cfg config.Broker) *management {
 	}
 }
 
-// list decodes all of the vhost's queues, exchanges or bindings.
-func list[T any](ctx context.Context, m *management, what, query string) (items []T, err error) {
+// list decodes all of the vhost's queues, exchanges, bindings or policies, each of which must have the required fields.
+func list[T any](ctx context.Context, m *management, what, query string, required ...string) (items []T, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, m.root+"/api/"+what+"/"+url.PathEscape(m.account.Vhost)+query, nil)
 	if err != nil {
 		return nil, errors.New("broker.management-url is not a URL") // err would quote the password
@@ -57,51 +58,39 @@ func list[T any](ctx context.Context, m *management, what, query string) (items 
 		return nil, fmt.Errorf("broker.management-url: list %s: %s; it must be the root of the management plugin, for a user with the management tag and access to vhost %q",
 			what, response.Status, m.account.Vhost)
 	}
-	decoder := json.NewDecoder(response.Body)
-	decoder.UseNumber()
-	if err := decoder.Decode(&items); err != nil {
+	var listed []json.RawMessage
+	if err = json.NewDecoder(response.Body).Decode(&listed); err == nil && listed == nil {
+		err = errors.New("it is null")
+	}
+	items = make([]T, len(listed))
+	for i := 0; i < len(listed) && err == nil; i++ {
+		items[i], err = decode[T](listed[i], required)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("broker.management-url: list %s: the answer is not RabbitMQ's: %w", what, err)
 	}
 	return items, nil
 }
 
-// listedQueue is a queue as the HTTP API lists it. Its count can be seconds old.
-type listedQueue struct {
-	QueueDefinition
-	Type    string `json:"type"`
-	Unacked int    `json:"messages_unacknowledged"`
-	Policy  string `json:"policy"`
-	// Effective includes the operator policy. It is missing for some queues, and [] for no policy.
-	Effective any `json:"effective_policy_definition"`
-}
-
-func (m *management) queues(ctx context.Context) (map[string]listedQueue, error) {
-	listed, err := list[listedQueue](ctx, m, "queues", "?columns=name,type,durable,auto_delete,arguments,messages_unacknowledged,policy,effective_policy_definition")
-	queues := map[string]listedQueue{}
-	for _, q := range listed {
-		queues[q.Name] = q
+// decode refuses an item that lacks a required field, which would otherwise read as zero or empty.
+func decode[T any](text json.RawMessage, required []string) (item T, err error) {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(text, &fields); err != nil {
+		return item, err
 	}
-	return queues, err
-}
-
-// policyOf returns the settings that policies give a queue, as far as the broker reports them.
-func (m *management) policyOf(ctx context.Context, queue string) (map[string]any, error) {
-	queues, err := m.queues(ctx)
-	q := queues[queue]
-	if effective, reported := q.Effective.(map[string]any); reported || q.Policy == "" {
-		return effective, err
-	}
-	type policy struct {
-		Name       string         `json:"name"`
-		Definition map[string]any `json:"definition"`
-	}
-	policies, err := list[policy](ctx, m, "policies", "")
-	for _, p := range policies {
-		if p.Name == q.Policy {
-			return p.Definition, nil
+	for _, name := range required {
+		if value := fields[name]; value == nil || string(value) == "null" {
+			return item, fmt.Errorf("an entry has no %q", name)
 		}
 	}
-	return nil, err
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	err = decoder.Decode(&item)
+	return item, err
+}
+
+func (m *management) exchanges(ctx context.Context) ([]ExchangeDefinition, error) {
+	return list[ExchangeDefinition](ctx, m, "exchanges", "", "name", "type")
 }
 
 // destination is the queue or exchange that a binding leads to.
@@ -110,7 +99,7 @@ type destination struct{ kind, name string }
 // bindings returns all bindings but those of the default exchange, each with the
 // name of its destination for a Queue.
 func (m *management) bindings(ctx context.Context) (map[destination][]broker.Binding, error) {
-	listed, err := list[BindingDefinition](ctx, m, "bindings", "")
+	listed, err := list[BindingDefinition](ctx, m, "bindings", "", "source", "destination", "destination_type", "routing_key", "arguments")
 	bindings := map[destination][]broker.Binding{}
 	for _, b := range listed {
 		if to := (destination{b.DestinationType, b.Destination}); b.Source != "" {

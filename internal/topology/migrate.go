@@ -103,18 +103,17 @@ func Migrate(ctx context.Context, cfg *config.Config, dialer *broker.Dialer, ent
 
 // limits lists the ways to lose a message that no check can rule out.
 func limits(management bool) []string {
-	unseen := "Without broker.management-url no policy is seen: one with a length limit or a TTL can drop messages. " +
-		"A binding that the file does not list is lost, and so is a message that a client holds unacked."
-	if management {
-		unseen = "A policy that the management plugin does not report, such as an operator policy on a classic queue, can drop messages unseen."
-	}
-	return []string{
+	all := []string{
 		"A publisher that uses the default exchange can go unnoticed, and what it sends as the queue is replaced is lost. Stop every such publisher.",
 		fmt.Sprintf("A message that is already routed gets %s to arrive after each change of routing, and can be lost if it takes longer. "+
 			"Do not migrate during a partition, a leader election, an alarm or an overload.", settleTime),
-		unseen,
 		"A message that arrives meanwhile with over 124 KiB of headers loses the largest of them.",
 	}
+	if !management {
+		all = append(all, "Without broker.management-url no policy is seen: one with a length limit or a TTL can drop messages. "+
+			"A binding that the file does not list is lost, and so is a message that a client holds unacked.")
+	}
+	return all
 }
 
 // around returns what an entry of the file needs beside the queues that are to be migrated.

@@ -15,6 +15,8 @@ const (
 	letGo = 3 * time.Second
 	// statisticsLag is the time that the management plugin's counts get to catch up.
 	statisticsLag = 12 * time.Second
+	// countAge is how old a quorum queue's count can be: it is taken every 5 s, by default.
+	countAge = 6 * time.Second
 
 	argMaxLength = "x-max-length"
 	argMaxBytes  = "x-max-length-bytes"
@@ -28,8 +30,8 @@ func (m *migration) check(ctx context.Context) (needed bool, err error) {
 	if err := m.look(); err != nil {
 		return false, err
 	}
-	if !m.differs && !beingMigrated(m.conn, m.queue.Name) {
-		return false, nil
+	if begun, err := findMigration(m.conn, m.queue.Name); err != nil || !m.differs && !begun {
+		return false, err
 	}
 	if m.api == nil && !m.TrustFile {
 		return false, errors.New("a binding that the file does not list would be lost, and only the management plugin shows them; " +
@@ -38,7 +40,7 @@ func (m *migration) check(ctx context.Context) (needed bool, err error) {
 	if err := m.findBindings(ctx); err != nil || !m.differs {
 		return true, err
 	}
-	state, err := m.conn.QueueState(m.queue.Name)
+	state, err := m.conn.VerifiedState(m.queue.Name)
 	if err != nil {
 		return false, err
 	}
@@ -119,16 +121,33 @@ func (m *migration) requireUnused(ctx context.Context) error {
 			return err
 		}
 	}
+	if m.unconsumedSince.IsZero() {
+		m.unconsumedSince = time.Now()
+	}
 	if m.api == nil {
 		return nil
 	}
 	return insist(ctx, statisticsLag, func() error {
-		queues, err := m.api.queues(ctx)
-		if unacked := queues[m.queue.Name].Unacked; unacked > 0 {
-			return refusal(fmt.Sprintf("a client holds messages of it unacked (%d); wait until that client has exited", unacked))
+		q, err := m.api.queue(ctx, m.queue.Name)
+		switch {
+		case err != nil:
+			return err
+		case q.Unacked == nil:
+			return refusal("broker.management-url does not say how many of its messages are unacked, and those would be deleted with it; check that its node is up")
+		case *q.Unacked > 0:
+			return refusal(fmt.Sprintf("a client holds messages of it unacked (%d); wait until that client has exited", *q.Unacked))
 		}
-		return err
+		return nil
 	})
+}
+
+// awaitFreshCount waits until the count of unacked messages is newer than the last consumer.
+// A host that is stopping is no consumer any more, but still holds what it was sent.
+func (m *migration) awaitFreshCount(ctx context.Context) error {
+	if m.api != nil && !m.isClassic() {
+		timing.Sleep(ctx, countAge-time.Since(m.unconsumedSince))
+	}
+	return ctx.Err()
 }
 
 // requireUnbound refuses while an exchange can still route to the queue.

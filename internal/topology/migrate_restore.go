@@ -106,7 +106,7 @@ func (m *migration) refill(ctx context.Context) error {
 // refillFrom never fills the queue past a limit at which it would drop its oldest.
 func (m *migration) refillFrom(ctx context.Context, from string) error {
 	const advice = "raise its limit, in the file or in its policy"
-	state, err := m.conn.QueueState(m.queue.Name)
+	state, err := m.conn.VerifiedState(m.queue.Name)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
@@ -26,6 +27,8 @@ type migration struct {
 	differs  bool
 	step     string
 	refilled int
+
+	unconsumedSince time.Time // when the queue was first seen to have no consumer
 }
 
 func (m *migration) run(ctx context.Context) error {

@@ -37,13 +37,24 @@ func detourOf(queue string) detour {
 	return detour{name("fork"), name("bypass"), deadletter.InletPrefix + queue, name("backlog"), name("arrivals"), name("trial")}
 }
 
-func beingMigrated(conn *broker.Conn, queue string) bool {
+// findMigration reports whether a migration of the queue has begun and not finished.
+func findMigration(conn *broker.Conn, queue string) (bool, error) {
 	backlog := detourOf(queue).backlog
 	if len(backlog) > broker.MaxName {
-		return false
+		return false, nil
 	}
 	_, err := conn.QueueState(backlog)
-	return err == nil
+	if broker.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// beingMigrated is findMigration for a host or a plan, whose user may not be allowed to look.
+// If such a host binds the queue again, the migration notices that and refuses.
+func beingMigrated(conn *broker.Conn, queue string) bool {
+	begun, _ := findMigration(conn, queue)
+	return begun
 }
 
 func (m *migration) buildDetour() error {
@@ -79,7 +90,7 @@ func (m *migration) divert(ctx context.Context) error {
 	if err := m.checkDetourPolicies(ctx); err != nil {
 		return err
 	}
-	arrived, err := m.conn.QueueState(m.detour.arrivals)
+	arrived, err := m.conn.VerifiedState(m.detour.arrivals)
 	if err == nil && arrived.Messages == 0 { // or an earlier run has diverted them, and later messages would overtake
 		err = m.conn.Bind(m.forkToQueue())
 	}
@@ -148,9 +159,17 @@ func (m *migration) drain(ctx context.Context) error {
 
 func (m *migration) isDLQ() bool { return m.queue.Name != m.entry.Name }
 
+// isClassic reports whether the old queue is known to be a classic one.
+func (m *migration) isClassic() bool {
+	return m.actual[argType] == config.Classic || m.actual[argType] == nil && m.queue.Arguments[argType] != nil
+}
+
 // deleteOld deletes the queue once it has stayed empty for a while.
 func (m *migration) deleteOld(ctx context.Context) error {
 	m.begin("replacing the queue")
+	if err := m.awaitFreshCount(ctx); err != nil {
+		return err
+	}
 	for {
 		if err := settle(ctx); err != nil {
 			return err
@@ -176,8 +195,7 @@ func (m *migration) deleteOld(ctx context.Context) error {
 				"stop that publisher, or list the binding")
 		}
 	}
-	classic := m.actual[argType] == config.Classic || m.actual[argType] == nil && m.queue.Arguments[argType] != nil
-	lost, err := m.conn.DeleteQueue(m.queue.Name, classic)
+	lost, err := m.conn.DeleteQueue(m.queue.Name, m.isClassic())
 	if _, refused := errors.AsType[*broker.RefusedError](err); refused {
 		return refusal(fmt.Sprintf("it could not be deleted: %v", err))
 	} else if lost > 0 {

@@ -60,7 +60,7 @@ func Compare(ctx context.Context, cfg *config.Config, conn *broker.Conn) (_ Plan
 		if p.queues, err = api.queues(ctx); err != nil {
 			return Plan{}, err
 		}
-		if p.exchanges, err = list[ExchangeDefinition](ctx, api, "exchanges", ""); err != nil {
+		if p.exchanges, err = api.exchanges(ctx); err != nil {
 			return Plan{}, err
 		}
 		if p.bindings, err = api.bindings(ctx); err != nil {
