@@ -105,7 +105,7 @@ func (a *app) topologyApplyCommand() *cobra.Command {
 }
 
 func (a *app) topologyExportCommand() *cobra.Command {
-	var user string
+	var user, version string
 	cmd := &cobra.Command{
 		Use:   "export",
 		Short: "Print a RabbitMQ definitions file, with the least permissions needed",
@@ -114,7 +114,7 @@ func (a *app) topologyExportCommand() *cobra.Command {
 		Example: "  kzhost topology export > definitions.json\n  rabbitmqctl import_definitions definitions.json",
 		Args:    cobra.NoArgs,
 		RunE: a.withOperator(func(_ *cobra.Command, operator *ops.Operator, _ []string) error {
-			definitions := operator.ExportTopology(user)
+			definitions := operator.ExportTopology(user, version)
 			fmt.Fprintf(os.Stderr, "Note: an import replaces the permissions of user %q in vhost %q.\n", definitions.Permissions[0].User, definitions.Permissions[0].Vhost)
 			encoder := json.NewEncoder(os.Stdout)
 			encoder.SetIndent("", "  ")
@@ -122,6 +122,7 @@ func (a *app) topologyExportCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&user, "user", "", "the `NAME` of the user to permit (default: the one in broker.url)")
+	cmd.Flags().StringVar(&version, "rabbitmq", "", "the broker's `VERSION`; 4.2.6 and 4.3.0 need more permissions than any other")
 	return cmd
 }
 
@@ -135,7 +136,7 @@ func (a *app) topologyMigrateCommand() *cobra.Command {
 			"Stop its consumers first, and whatever publishes to it through the default exchange. Other publishers may go on.\n" +
 			"If it is stopped, at any step, run it again. To abort it, put the queue's old settings back in the file and run it again.\n" +
 			"It can lose a message that comes through the default exchange as the queue is replaced, one that the broker takes\n" +
-			"over 1 s to route, and one that is dropped by a policy that it cannot see. Read docs/topology.md first.",
+			"over 1 s to route, and with --trust-file one that a policy drops. Read docs/topology.md first.",
 		Example:           "  kzhost topology migrate orders",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeQueues,

@@ -38,9 +38,9 @@ func (o *Operator) ApplyTopology(ctx context.Context) (topology.Plan, error) {
 }
 
 // ExportTopology returns the file's definitions, with the permissions for a user:
-// by default the one in broker.url. It connects to nothing.
-func (o *Operator) ExportTopology(user string) topology.Definitions {
-	return topology.Export(o.cfg, cmp.Or(user, broker.AccountOf(o.cfg.Broker).User))
+// by default the one in broker.url. Version is the broker's, and may be empty. It connects to nothing.
+func (o *Operator) ExportTopology(user, version string) topology.Definitions {
+	return topology.Export(o.cfg, cmp.Or(user, broker.AccountOf(o.cfg.Broker).User), version)
 }
 
 // MigrateQueue redeclares a queue and its DLQ as the file has them, keeping every message.

@@ -73,7 +73,8 @@ type Permission struct {
 
 // Export returns all that the file declares, with every wait queue and lock that
 // it may come to need, a policy for each DLQ, and the least that user must be permitted.
-func Export(cfg *config.Config, user string) Definitions {
+// Version is the broker's, or "" if it is not known.
+func Export(cfg *config.Config, user, version string) Definitions {
 	t, vhost := Of(cfg), broker.AccountOf(cfg.Broker).Vhost
 	t.Queues = append(t.Queues, onDemand(cfg)...)
 	for _, q := range cfg.Queues {
@@ -98,6 +99,7 @@ func Export(cfg *config.Config, user string) Definitions {
 		}
 	}
 	needs := needsToRun(cfg)
+	needs.addLooking(cfg, version)
 	if !t.Passive {
 		needs.addDeclaring(d)
 	}
@@ -152,6 +154,31 @@ func needsToRun(cfg *config.Config) (n needs) {
 		}
 	}
 	return n
+}
+
+// addLooking lets the user ask for the state of each queue that a host or a command counts.
+// From RabbitMQ 4.2.6 that takes any one permission on the queue. Write gives away the least,
+// since it only allows a binding. Two releases insist on configure, which also allows deleting.
+func (n *needs) addLooking(cfg *config.Config, version string) {
+	granted := &n.write
+	if version == "4.2.6" || version == "4.3.0" {
+		granted = &n.configure
+	}
+	for _, q := range cfg.Queues {
+		names := []string{q.Name}
+		if q.DeadLetter != nil {
+			names = append(names, q.DeadLetter.Queue)
+		}
+		for _, name := range slices.Clone(names) {
+			names = append(names, detourOf(name).backlog) // which tells that a migration is under way
+		}
+		if len(q.Targets()) > 0 {
+			for _, wait := range WaitQueues(q) {
+				names = append(names, wait.Name)
+			}
+		}
+		*granted = append(*granted, names...)
+	}
 }
 
 func (n *needs) addDeclaring(d Definitions) {
