@@ -5,12 +5,12 @@ import "time"
 // clockSkew is how far behind the clock of whoever wrote a letter may be.
 const clockSkew = time.Minute
 
-// arrivals keeps a round true while letters with a priority arrive. The broker hands
-// those over ahead of older ones, and nothing on a letter says for sure that it is new.
+// arrivals makes a round see every old letter although new ones jump the queue. The broker hands
+// a letter with a priority over ahead of older ones, and nothing on it says for sure that it is new.
 type arrivals struct {
 	began    time.Time
 	initial  int // the DLQ's depth at the start
-	urgent   int // letters seen that had a priority
+	urgent   int // letters seen that may have jumped the queue
 	replayed map[fingerprint]bool
 }
 
@@ -22,8 +22,8 @@ func (a *arrivals) goal(depth, removed int) int {
 }
 
 // see notes the nth letter of a round, and reports whether the round itself replayed it.
-func (a *arrivals) see(t *Taken, nth int) (diedAgain bool) {
-	if t.copy.Priority > 0 {
+func (a *arrivals) see(t *Taken, nth int, urgent bool) (diedAgain bool) {
+	if urgent {
 		a.urgent++
 	} else if nth <= a.initial {
 		return false

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/message"
 )
@@ -33,12 +35,24 @@ func putBack(exchange string) bool { return exchange == "" || strings.HasPrefix(
 const (
 	// headerRound names the round that last moved the letter to the back.
 	headerRound = "kz-round"
-	// headerPriority stands in for the property, with which a copy would jump the queue.
+	// headerPriority stands in for the property, with which a letter would jump the queue.
+	// It holds a number, or noPriority. A letter without it has the priority that it came with.
 	headerPriority = "kz-priority"
+	// headerRef holds Letter.Ref.
+	headerRef = "kz-ref"
 )
+
+const noPriority = "none"
+
+func isDLQHeader(name string) bool {
+	return name == headerRound || name == headerPriority || name == headerRef
+}
 
 // Letter is a dead letter, without its content.
 type Letter struct {
+	// Ref tells a letter from every other, even one with the same id and content. It is given by the
+	// first round that meets the letter, and begins with the time, so a later letter has a greater one.
+	Ref           string `json:"ref"`
 	ID            string `json:"id"`
 	Type          string `json:"type"`
 	CorrelationID string `json:"correlationId,omitempty"`
@@ -54,7 +68,8 @@ type Taken struct {
 	Message message.Message // under its first routing key
 	// copy is the letter as it would be written today, addressed to its DLQ.
 	copy    *broker.Publishing
-	returns int // how often it was requeued
+	returns int  // how often it was requeued
+	fresh   bool // no round has met it before
 }
 
 func take(r *broker.Received, dlq string, id message.Field) *Taken {
@@ -65,11 +80,17 @@ func take(r *broker.Received, dlq string, id message.Field) *Taken {
 	t.Message.ID = id.Of(&t.Message)
 	t.ID, t.Type, t.Size, t.Group = t.Message.ID, t.Message.Type(), len(r.Body()), Mask(t.Reason)
 	t.CorrelationID = t.Message.CorrelationID()
+	if t.Ref, _ = t.copy.Headers[headerRef].(string); uuid.Validate(t.Ref) != nil {
+		t.Ref, t.fresh = uuid.Must(uuid.NewV7()).String(), true
+	}
 	if t.ID == "" {
 		t.Digest = fmt.Sprintf("%x", t.fingerprint())
 	}
 	return t
 }
+
+// ReadBy reports whether the letter was in the DLQ when a round met the one with that ref.
+func (t *Taken) ReadBy(ref string) bool { return !t.fresh && t.Ref <= ref }
 
 // fingerprint stays the same when a letter is moved, or is replayed and dies again.
 type fingerprint [12]byte
@@ -126,10 +147,8 @@ func failureOf(headers broker.Table) Failure {
 // kept returns the copy that takes the letter's place at the back of the DLQ.
 func (t *Taken) kept(round string) *broker.Publishing {
 	letter := t.copy
-	letter.Headers[headerRound] = round
-	if letter.Priority > 0 {
-		letter.Headers[headerPriority], letter.Priority = int32(letter.Priority), 0
-	}
+	letter.Headers[headerRound], letter.Headers[headerRef] = round, t.Ref
+	lower(letter)
 	if letter.HeaderRoom() < 0 { // the kit and the broker keep no reserve
 		letter.Headers[headerReason] = clip(t.Reason, maxReason)
 		fit(letter, t.Detail)
@@ -137,24 +156,37 @@ func (t *Taken) kept(round string) *broker.Publishing {
 	return letter
 }
 
+// lower gives a letter priority 0, the only one at which it is sure to join the back of a queue, and notes the one that it had.
+func lower(letter *broker.Publishing) {
+	switch {
+	case letter.Priority > 0:
+		letter.Headers[headerPriority] = int32(letter.Priority)
+	case !letter.HasPriority && letter.Headers[headerPriority] == nil:
+		letter.Headers[headerPriority] = noPriority
+	}
+	letter.Priority, letter.HasPriority = 0, true
+}
+
 // unmoved returns the letter without the traces of being moved to the back.
-func (t *Taken) unmoved() broker.Properties {
-	p := t.copy.Properties
+func (t *Taken) unmoved() *broker.Publishing {
+	p := *t.copy
 	p.Headers = maps.Clone(p.Headers)
 	if priority, ok := p.Headers[headerPriority].(int32); ok {
 		p.Priority = uint8(priority & 0xff)
+	} else if p.Headers[headerPriority] == noPriority {
+		p.HasPriority = false
 	}
-	delete(p.Headers, headerPriority)
-	delete(p.Headers, headerRound)
-	return p
+	maps.DeleteFunc(p.Headers, func(name string, _ any) bool { return isDLQHeader(name) })
+	return &p
 }
 
 // replayed returns the message for its work queue alone. Of its past it keeps only
 // where it first came from, which Origin reads.
 func (t *Taken) replayed(queue string) *broker.Publishing {
 	p := t.unmoved()
+	p.Key = queue
 	for _, name := range []string{headerReason, headerDetail, headerAttempts, headerFailedAt, HeaderParked} {
 		delete(p.Headers, name)
 	}
-	return &broker.Publishing{Key: queue, Properties: p}
+	return p
 }

@@ -52,7 +52,7 @@ func (t *Taken) Record(queue string) Record {
 			r.Properties[name] = valueOf(text)
 		}
 	}
-	if p.Priority > 0 {
+	if p.HasPriority || p.Priority > 0 {
 		r.Properties["priority"] = valueOf(p.Priority)
 	}
 	if !p.Timestamp.IsZero() {

@@ -170,7 +170,7 @@ func (r *round) settle(ctx, connected context.Context, chunk []*broker.Received)
 			continue
 		}
 		r.Seen, r.lapped = r.Seen+1, 0
-		if diedAgain := r.arrivals.see(letters[i], r.Seen); !diedAgain && r.matching(ctx) && r.Match(letters[i]) {
+		if diedAgain := r.arrivals.see(letters[i], r.Seen, r.rotation.Outranks(received)); !diedAgain && r.matching(ctx) && r.Match(letters[i]) {
 			matches = append(matches, letters[i])
 			r.Matched++
 		}

@@ -43,6 +43,11 @@ type Failure struct {
 // not fit one frame the detail is cut short, and then the largest are dropped.
 func Mark(letter *broker.Publishing, f Failure) {
 	headers := letter.Headers
+	// A message has these if another tool has moved it out of a DLQ.
+	maps.DeleteFunc(headers, func(name string, _ any) bool { return isDLQHeader(name) })
+	if letter.Priority == 0 { // with none, it would get ahead of every letter that has been read
+		lower(letter)
+	}
 	headers[headerReason] = clip(f.Reason, maxReason)
 	headers[HeaderExchange] = f.Exchange[:min(len(f.Exchange), broker.MaxName)]
 	headers[HeaderRoutingKey] = f.RoutingKey[:min(len(f.RoutingKey), broker.MaxName)]
@@ -77,7 +82,7 @@ func Trim(letter *broker.Publishing) {
 }
 
 func isOurs(header string) bool {
-	return IsFailureHeader(header) || header == headerDropped || header == headerRound || header == headerPriority
+	return IsFailureHeader(header) || header == headerDropped || isDLQHeader(header)
 }
 
 // IsFailureHeader reports whether a message gains that header by becoming a dead letter.
