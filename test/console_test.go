@@ -120,9 +120,8 @@ func TestConsoleDropsOnlyWhatItShowed(t *testing.T) {
 	tab.see("main", "3 dead letters when read")
 
 	// Letters that arrive during a round land among the older ones.
-	w.mustRun("dlq", "drop", ordersQueue, "--all")
-	w.dlqPut(dlqKitLetter("other", "gateway down"), dlqLetterAt("later", "junk", "2026-03-01T14:00:01Z"), dlqLetterAt("timed", "stale", "2026-03-01T13:00:00Z"),
-		shown[0], shown[1], dlqKitLetter("extra", "stale"), shown[2])
+	w.putAhead(len(shown), dlqKitLetter("other", "gateway down"), dlqLetterAt("later", "junk", "2026-03-01T14:00:01Z"),
+		dlqLetterAt("timed", "stale", "2026-03-01T13:00:00Z"), dlqKitLetter("extra", "stale"))
 	tab.click("section", "Drop all")
 	tab.click("dialog", "Drop for good")
 	tab.see("main", "Dropped 3 dead letters", "4 dead letters when read")

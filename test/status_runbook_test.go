@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 // runbookShell runs a script with kzhost on the PATH, and returns its output.
@@ -32,13 +31,12 @@ func (w *world) runbookShell(script string, env ...string) string {
 
 func TestRunbookDropsOnlyWhatItSaved(t *testing.T) {
 	w := dlqWorld(t, setup{})
-	const until = "UNTIL=2026-03-01T14:00"
 	steps := captures(`(?m)^(kzhost dlq export .*jsonl).*$`, page(t, "docs/operations.md"))
-	steps = append(steps, captures(`jsonl.*\n(.*kzhost dlq drop .*)`, page(t, "docs/operations.md"))...)
+	steps = append(steps, captures(`(?m)^(kzhost dlq drop .*jsonl)$`, page(t, "docs/operations.md"))...)
 	w.dlqPut(dlqLetterAt("saved", "HTTP 400", "2026-03-01T13:00:00Z"))
-	w.runbookShell(steps[0], until)
+	w.runbookShell(steps[0])
 	w.dlqPut(dlqLetterAt("ours", "HTTP 400", "2026-03-01T14:05:00Z"), dlqKitLetter("kit", "HTTP 400"))
-	w.runbookShell(steps[1], until)
+	w.runbookShell(steps[1])
 	w.dlqWant([]string{"ours", "kit"})
 	w.takeDeadLetters(ordersQueue, 2)
 }
@@ -71,7 +69,7 @@ func TestRunbookSolvesItsIncidents(t *testing.T) {
 	var transcript strings.Builder
 	for _, example := range examples(t, "docs/operations.md", "sh", 14) {
 		transcript.WriteString(w.runbookShell(example, "KZ=http://"+h.addr, "ADMIN_TOKEN="+token, "no_proxy=127.0.0.1",
-			fmt.Sprint("PID=", h.cmd.Process.Pid), "UNTIL="+time.Now().Format(time.RFC3339Nano)))
+			fmt.Sprint("PID=", h.cmd.Process.Pid)))
 	}
 
 	w.awaitDone(ordersQueue, append(unlucky, "revived")...)

@@ -52,6 +52,7 @@ func (a *app) dlqAction(cmd *cobra.Command, run func(*cobra.Command, *dlqCall) e
 func addFilterFlags(cmd *cobra.Command, f *ops.Filter) {
 	flags := filterFlags{cmd}
 	flags.text(&f.ID, "id", "only the message with this `ID`")
+	flags.text(&f.Ref, "ref", "only the letter with this `REF`, which show and list --json print")
 	flags.text(&f.Type, "type", "only events of this `TYPE`, or of a pattern such as evt.order.*")
 	flags.text(&f.Reason, "reason", "only those whose reason has this `TEXT` in it")
 	flags.text(&f.Group, "group", "only those of this `CAUSE`, exactly as the summary prints it")

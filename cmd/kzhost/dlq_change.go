@@ -46,9 +46,9 @@ func (a *app) dlqDropCommand() *cobra.Command {
 	cmd := a.dlqAction(&cobra.Command{
 		Use:   "drop QUEUE",
 		Short: "Delete dead letters for good",
-		Long: "Delete dead letters for good. It needs a filter, or --all. `kzhost dlq export` with the same filter saves them first;\n" +
-			"give both the same fixed --until, or those that die in between are dropped unsaved.",
-		Example: "  kzhost dlq drop orders --reason 'HTTP 400' --dry-run\n  kzhost dlq drop orders --reason 'HTTP 400'\n  kzhost dlq drop orders --id order-1234",
+		Long: "Delete dead letters for good. It needs a filter, or --all. To drop just those that you have seen or saved,\n" +
+			"and none that dies meanwhile, give the output of `kzhost dlq export` to --only.",
+		Example: "  kzhost dlq drop orders --reason 'HTTP 400' --dry-run\n  kzhost dlq drop orders --only rejected.jsonl\n  kzhost dlq drop orders --id order-1234",
 	}, func(cmd *cobra.Command, c *dlqCall) error {
 		selection.Filter = c.filter
 		changed, err := c.operator.DropDeadLetters(cmd.Context(), c.queue, selection, c.progress.set)
@@ -61,6 +61,7 @@ func (a *app) dlqDropCommand() *cobra.Command {
 
 func addSelectionFlags(cmd *cobra.Command, s *ops.Selection) {
 	cmd.Flags().BoolVar(&s.All, "all", false, "take every dead letter")
+	only(filterFlags{cmd}, &s.Refs, "dlq export or dlq list --json", func(l struct{ Ref string }) (string, bool) { return l.Ref, l.Ref != "" })
 	cmd.Flags().BoolVar(&s.DryRun, "dry-run", false, "count them, and change nothing")
 }
 

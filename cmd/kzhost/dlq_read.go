@@ -126,6 +126,7 @@ func printDeadLetter(r deadletter.Record) {
 		return strings.Join(lines, "\n")
 	}
 	fmt.Println(cmp.Or(printable(r.ID, ""), "(no id)"))
+	printField("ref", r.Ref)
 	printField("type", r.Type)
 	printField("routing key", r.RoutingKey)
 	printField("exchange", r.Exchange)

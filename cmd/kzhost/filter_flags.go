@@ -1,7 +1,11 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"os"
 	"strconv"
 	"time"
 
@@ -46,5 +50,30 @@ func (f filterFlags) limit(into *int) {
 			return errors.New("it must be 1 or more")
 		}
 		return nil
+	})
+}
+
+// only adds the flag that binds a change to what an earlier command printed. Pick
+// returns what names the item on a line, and whether the line has that.
+func only[Line, Name any](f filterFlags, into *[]Name, printedBy string, pick func(Line) (Name, bool)) {
+	f.add("only", "only those in this `FILE`, as written by "+printedBy, func(path string) error {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		*into = []Name{} // an empty file picks nothing
+		for lines := json.NewDecoder(file); ; {
+			var line Line
+			err := lines.Decode(&line)
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
+			name, named := pick(line)
+			if err != nil || !named {
+				return fmt.Errorf("line %d is not from this version's %s", len(*into)+1, printedBy)
+			}
+			*into = append(*into, name)
+		}
 	})
 }

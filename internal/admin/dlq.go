@@ -8,14 +8,13 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/deadletter"
-	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/ops"
 )
 
 // letters returns the work queue and the filter that a request names, but for the limit.
 func (q *query) letters() (string, ops.Filter) {
 	return q.required("queue"), ops.Filter{
-		ID: q.text("id"), Type: q.text("type"), Reason: q.text("reason"), Group: q.text("group"),
+		ID: q.text("id"), Ref: q.text("ref"), Type: q.text("type"), Reason: q.text("reason"), Group: q.text("group"),
 		CorrelationID: q.text("correlationId"), Where: q.text("where"), Since: q.time("since"), Until: q.time("until"),
 	}
 }
@@ -83,8 +82,18 @@ func (s *Server) exportLetters(r *request) error {
 	return err
 }
 
+// changedLetters returns the work queue and the letters that a replay or a drop names.
+func (r *request) changedLetters() (queue string, selection ops.Selection, err error) {
+	queue, selection = r.query.letterSelection()
+	selection.Shown, err = shown(r, "a summary's groups", func(g ops.Shown) bool { return g.Count > 0 })
+	return queue, selection, err
+}
+
 func (s *Server) replayLetters(r *request) error {
-	queue, selection := r.query.letterSelection()
+	queue, selection, err := r.changedLetters()
+	if err != nil {
+		return err
+	}
 	replay := ops.Replay{Selection: selection, Rate: parsed(&r.query, "rate", config.ParseRate), Force: r.query.flag("force")}
 	return s.startJob(r, job{Kind: "dlq-replay", Queue: queue}, func(ctx context.Context, o *ops.Operator, progress func(done, total int)) (jobResult, error) {
 		changed, err := o.ReplayDeadLetters(ctx, queue, replay, progress)
@@ -92,18 +101,9 @@ func (s *Server) replayLetters(r *request) error {
 	})
 }
 
-// shown returns the groups in the body, or nil if there is no body.
-func (r *request) shown() (groups []ops.Shown, err error) {
-	body, err := readBody(http.MaxBytesReader(r.w, r.Body, message.MaxBody))
-	if len(body) > 0 && (json.Unmarshal(body, &groups) != nil || groups == nil) {
-		r.query.refuse("body", "invalid", "must be empty, or an array of a summary's groups; give the parameters in the query string")
-	}
-	return groups, err
-}
-
-func (s *Server) dropLetters(r *request) (err error) {
-	queue, selection := r.query.letterSelection()
-	if selection.Shown, err = r.shown(); err != nil {
+func (s *Server) dropLetters(r *request) error {
+	queue, selection, err := r.changedLetters()
+	if err != nil {
 		return err
 	}
 	return s.startJob(r, job{Kind: "dlq-drop", Queue: queue}, func(ctx context.Context, o *ops.Operator, progress func(done, total int)) (jobResult, error) {

@@ -1,12 +1,26 @@
 package admin
 
 import (
+	"encoding/json"
 	"net/http"
+	"slices"
 	"time"
+
+	"github.com/kzhost/kzhost/internal/message"
 )
 
 // beginTime is how long a request waits to see its job begin.
 const beginTime = 10 * time.Second
+
+// shown returns what the caller saw and means to change, from the body of its request.
+// That is nil only if there is no body: an empty array changes nothing.
+func shown[T any](r *request, what string, valid func(T) bool) (items []T, err error) {
+	body, err := readBody(http.MaxBytesReader(r.w, r.Body, message.MaxBody))
+	if len(body) > 0 && (json.Unmarshal(body, &items) != nil || items == nil || slices.ContainsFunc(items, func(item T) bool { return !valid(item) })) {
+		r.query.refuse("body", "invalid", "must be empty, or an array of "+what+"; give the parameters in the query string")
+	}
+	return items, err
+}
 
 // startJob answers 202 with a job that has begun. One that fails before
 // it has looked at anything is no job, and its error is the request's own.

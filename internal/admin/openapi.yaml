@@ -145,6 +145,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/queue"
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/ref"
         - $ref: "#/components/parameters/type"
         - $ref: "#/components/parameters/reason"
         - $ref: "#/components/parameters/group"
@@ -165,6 +166,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/queue"
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/ref"
         - $ref: "#/components/parameters/type"
         - $ref: "#/components/parameters/reason"
         - $ref: "#/components/parameters/group"
@@ -185,6 +187,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/queue"
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/ref"
         - $ref: "#/components/parameters/type"
         - $ref: "#/components/parameters/reason"
         - $ref: "#/components/parameters/group"
@@ -205,6 +208,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/queue"
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/ref"
         - $ref: "#/components/parameters/type"
         - $ref: "#/components/parameters/reason"
         - $ref: "#/components/parameters/group"
@@ -223,6 +227,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/queue"
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/ref"
         - $ref: "#/components/parameters/type"
         - $ref: "#/components/parameters/reason"
         - $ref: "#/components/parameters/group"
@@ -235,6 +240,7 @@ paths:
         - $ref: "#/components/parameters/dryRun"
         - {name: rate, in: query, description: At most this many; such as 50/s, schema: {type: string}}
         - {name: force, in: query, description: Delete done records so that those letters run again, schema: {type: boolean}}
+      requestBody: {$ref: "#/components/requestBodies/ShownGroups"}
       responses:
         "202": {$ref: "#/components/responses/Started"}
         default: {$ref: "#/components/responses/Problem"}
@@ -245,6 +251,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/queue"
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/ref"
         - $ref: "#/components/parameters/type"
         - $ref: "#/components/parameters/reason"
         - $ref: "#/components/parameters/group"
@@ -255,9 +262,7 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/all"
         - $ref: "#/components/parameters/dryRun"
-      requestBody:
-        description: Groups of a summary. With them, a match is dropped only if it is of one of these, and within its count and its last.
-        content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Shown"}}}}
+      requestBody: {$ref: "#/components/requestBodies/ShownGroups"}
       responses:
         "202": {$ref: "#/components/responses/Started"}
         default: {$ref: "#/components/responses/Problem"}
@@ -295,6 +300,7 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/all"
         - $ref: "#/components/parameters/dryRun"
+      requestBody: {$ref: "#/components/requestBodies/ShownRows"}
       responses:
         "202": {$ref: "#/components/responses/Started"}
         default: {$ref: "#/components/responses/Problem"}
@@ -313,6 +319,7 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/all"
         - $ref: "#/components/parameters/dryRun"
+      requestBody: {$ref: "#/components/requestBodies/ShownRows"}
       responses:
         "202": {$ref: "#/components/responses/Started"}
         default: {$ref: "#/components/responses/Problem"}
@@ -357,6 +364,7 @@ components:
     queue: {name: queue, in: query, required: true, description: The work queue as the file names it, schema: {type: string}}
     table: {name: table, in: query, description: One outbox table; by default all, schema: {type: string}}
     id: {name: id, in: query, description: A message id, schema: {type: string}}
+    ref: {name: ref, in: query, description: The ref of one dead letter, schema: {type: string}}
     key: {name: key, in: query, description: A row's primary key; with several tables it needs table, schema: {type: string}}
     type: {name: type, in: query, description: An event type or a topic pattern, schema: {type: string}}
     reason: {name: reason, in: query, description: A part of the reason in any case, schema: {type: string}}
@@ -370,6 +378,14 @@ components:
     all: {name: all, in: query, description: Needed when there is no filter, schema: {type: boolean}}
     dryRun: {name: dryRun, in: query, description: Count and change nothing, schema: {type: boolean}}
     job: {name: job, in: path, required: true, schema: {type: string}}
+
+  requestBodies:
+    ShownGroups:
+      description: Groups of a summary. With them, a match is changed only if one of these counted it.
+      content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Shown"}}}}
+    ShownRows:
+      description: Items of a list. With them, a match is changed only if it is one of these.
+      content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/ShownRow"}}}}
 
   responses:
     Text: {description: Plain text, content: {text/plain: {}}}
@@ -565,13 +581,14 @@ components:
         ungrouped: {type: integer, description: Matches with a cause beyond the first 1000}
     Group:
       type: object
-      required: [group, count, types, exampleId, exampleReason]
+      required: [group, count, types, newest, exampleId, exampleReason]
       properties:
         group: {type: string}
         count: {type: integer}
         types: {type: array, items: {type: string}, description: The first five}
         first: {type: string, format: date-time}
         last: {type: string, format: date-time}
+        newest: {type: string, description: The greatest of its letters' refs}
         exampleId: {type: string}
         exampleReason: {type: string}
     Shown:
@@ -580,7 +597,14 @@ components:
       properties:
         group: {type: string}
         count: {type: integer}
-        last: {type: string, format: date-time, description: Without it only letters with no time are dropped}
+        last: {type: string, format: date-time, description: Without it only letters with no time are changed}
+        newest: {type: string, description: Without it a new letter with no time can take the place of one that was counted}
+    ShownRow:
+      type: object
+      required: [table, key]
+      properties:
+        table: {type: string}
+        key: {type: string}
     Letters:
       type: object
       required: [items, truncated]
@@ -589,8 +613,9 @@ components:
         truncated: {type: boolean}
     Letter:
       type: object
-      required: [id, type, group, reason, exchange, routingKey, size]
+      required: [ref, id, type, group, reason, exchange, routingKey, size]
       properties:
+        ref: {type: string, description: Tells it from every other letter while it is in the DLQ}
         id: {type: string}
         type: {type: string}
         correlationId: {type: string}
@@ -605,10 +630,11 @@ components:
         size: {type: integer, description: Of the body in bytes}
     Record:
       type: object
-      required: [format, queue, id, type, group, reason, exchange, routingKey, size, body]
+      required: [format, queue, ref, id, type, group, reason, exchange, routingKey, size, body]
       properties:
         format: {type: string}
         queue: {type: string}
+        ref: {type: string, description: Tells it from every other letter while it is in the DLQ}
         id: {type: string}
         type: {type: string}
         correlationId: {type: string}

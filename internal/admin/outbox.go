@@ -31,9 +31,12 @@ func (s *Server) dropRows(r *request) error {
 	return s.changeRows(r, "outbox-drop", (*ops.Operator).DropFailedRows)
 }
 
-func (s *Server) changeRows(r *request, kind string, change ops.RowChange) error {
+func (s *Server) changeRows(r *request, kind string, change ops.RowChange) (err error) {
 	selection := ops.RowSelection{RowFilter: r.query.rows(), All: r.query.flag("all"), DryRun: r.query.flag("dryRun")}
 	selection.Limit = r.query.number("limit", 0, math.MaxInt32)
+	if selection.Shown, err = shown(r, "a list's items", func(row ops.ShownRow) bool { return row.Table != "" }); err != nil {
+		return err
+	}
 	return s.startJob(r, job{Kind: kind, Table: selection.Table}, func(ctx context.Context, o *ops.Operator, progress func(done, total int)) (jobResult, error) {
 		changed, err := change(o, ctx, selection, progress)
 		return jobResult{Rows: &changed}, err

@@ -27,7 +27,7 @@ type route struct {
 func (s *Server) routes() []route {
 	const get, post = http.MethodGet, http.MethodPost
 	var (
-		letters = []string{"queue", "id", "type", "reason", "group", "correlationId", "where", "since", "until"}
+		letters = []string{"queue", "id", "ref", "type", "reason", "group", "correlationId", "where", "since", "until"}
 		rows    = []string{"table", "id", "key", "type", "reason", "since", "until"}
 		limit   = []string{"limit"}
 		change  = []string{"limit", "all", "dryRun"}
@@ -52,12 +52,12 @@ func (s *Server) routes() []route {
 		{method: get, path: "/v1/dlq/list", handle: s.listLetters, parameters: slices.Concat(letters, limit), long: true},
 		{method: get, path: "/v1/dlq/show", handle: s.showLetter, parameters: slices.Concat(letters, []string{"digest"}), long: true},
 		{method: get, path: "/v1/dlq/export", handle: s.exportLetters, parameters: slices.Concat(letters, limit), long: true},
-		{method: post, path: "/v1/dlq/replay", handle: s.replayLetters, parameters: slices.Concat(letters, change, []string{"rate", "force"})},
+		{method: post, path: "/v1/dlq/replay", handle: s.replayLetters, parameters: slices.Concat(letters, change, []string{"rate", "force"}), body: true},
 		{method: post, path: "/v1/dlq/drop", handle: s.dropLetters, parameters: slices.Concat(letters, change), body: true},
 
 		{method: get, path: "/v1/outbox/list", handle: s.listRows, parameters: slices.Concat(rows, limit), long: true},
-		{method: post, path: "/v1/outbox/retry", handle: s.retryRows, parameters: slices.Concat(rows, change)},
-		{method: post, path: "/v1/outbox/drop", handle: s.dropRows, parameters: slices.Concat(rows, change)},
+		{method: post, path: "/v1/outbox/retry", handle: s.retryRows, parameters: slices.Concat(rows, change), body: true},
+		{method: post, path: "/v1/outbox/drop", handle: s.dropRows, parameters: slices.Concat(rows, change), body: true},
 
 		{method: get, path: "/v1/jobs", handle: s.listJobs},
 		{method: get, path: "/v1/jobs/{job}", handle: s.showJob},

@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kzhost/kzhost/internal/deadletter"
 	"github.com/kzhost/kzhost/internal/dedup"
+	"github.com/kzhost/kzhost/internal/topology"
 )
 
 const (
@@ -23,6 +25,8 @@ type Selection struct {
 	DryRun bool `json:"dryRun,omitempty"` // count them, and change nothing
 	// Shown, unless it is nil, leaves out the letters that these groups did not count.
 	Shown []Shown `json:"-"`
+	// Refs, unless it is nil, leaves out all other letters. It counts as a filter.
+	Refs []string `json:"-"`
 }
 
 // Replay is a request to send dead letters back to their work queue.
@@ -60,19 +64,26 @@ func (o *Operator) ReplayDeadLetters(ctx context.Context, queue string, r Replay
 	}
 	if !r.DryRun {
 		round.Rate = r.Rate
-		if depth, dropsHead := safeDepth(round.Queue); dropsHead {
+		policy, err := topology.PolicyOf(ctx, o.cfg.Broker, queue)
+		if err != nil {
+			return changed, kindError{fmt.Errorf("a replay must know whether a policy limits the queue's length: %w", err), ErrUnavailable}
+		}
+		if depth, dropsHead := safeDepth(round.Queue, policy); dropsHead {
 			round.Room = func(ctx context.Context) (int, error) { return o.awaitRoom(ctx, queue, depth) }
 		}
 	}
+	forced := map[string]bool{}
 	round.Decide = func(ctx context.Context, matches []*deadletter.Taken) ([]deadletter.Fate, error) {
-		return r.decide(ctx, records, matches, &changed)
+		return r.decide(ctx, records, matches, forced, &changed)
 	}
 	err = o.change(ctx, round, &changed)
 	return changed, err
 }
 
 // decide keeps the letters that are recorded as done, since the consumer would drop them as duplicates.
-func (r Replay) decide(ctx context.Context, records dedup.Records, matches []*deadletter.Taken, changed *Changed) ([]deadletter.Fate, error) {
+// Forced holds the ids that a forced replay has sent. Where the DLQ has one twice, the record that the
+// second letter meets may be the first one's new one, and deleting that would have it handled twice.
+func (r Replay) decide(ctx context.Context, records dedup.Records, matches []*deadletter.Taken, forced map[string]bool, changed *Changed) ([]deadletter.Fate, error) {
 	fates := slices.Repeat([]deadletter.Fate{deadletter.Replay}, len(matches))
 	if records == nil {
 		return fates, nil
@@ -89,7 +100,11 @@ func (r Replay) decide(ctx context.Context, records dedup.Records, matches []*de
 	}
 	var done []string
 	for i, record := range found {
-		if !record.Done || ids[i] == "" {
+		sentBefore := forced[ids[i]]
+		if r.Force {
+			forced[strings.Clone(ids[i])] = true // or it could keep a body alive
+		}
+		if !record.Done || ids[i] == "" || sentBefore {
 			continue
 		}
 		if done = append(done, ids[i]); !r.Force {
@@ -125,11 +140,14 @@ func (o *Operator) planChange(queue string, s Selection, progress func(done, tot
 	if s.Shown != nil {
 		round.Match = within(s.Shown, round.Match)
 	}
+	if s.Refs != nil {
+		round.Match = among(s.Refs, round.Match)
+	}
 	conditions := s.Filter
 	conditions.Limit = 0
 	switch {
 	case err != nil:
-	case !s.All && s.Filter == Filter{}:
+	case !s.All && s.Filter == Filter{} && s.Refs == nil:
 		err = badFilter("all", "is needed to change every dead letter; or give a filter")
 	case s.All && conditions != Filter{}:
 		err = badFilter("all", "cannot go with a filter; give one or the other")

@@ -1,10 +1,13 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"time"
 
+	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/timing"
 )
@@ -16,16 +19,26 @@ const (
 
 // safeDepth returns how far a replay may fill a queue that, when full, confirms a
 // publish and deletes its oldest message. Half of the limit is left for live traffic.
-func safeDepth(q config.Queue) (depth int, dropsHead bool) {
-	overflow := q.Arguments["x-overflow"]
-	if overflow == "reject-publish" || overflow == "reject-publish-dlx" && q.Type == config.Classic {
+// An argument and a policy can each set the limit. Where they disagree on overflow, brokers
+// differ in which wins, so that counts as deleting.
+func safeDepth(q config.Queue, policy broker.Table) (depth int, dropsHead bool) {
+	rejects := func(overflow any) bool {
+		return overflow == "reject-publish" || overflow == "reject-publish-dlx" && q.Type == config.Classic
+	}
+	byArgument, byPolicy := q.Arguments["x-overflow"], policy["overflow"]
+	if rejects(cmp.Or(byArgument, byPolicy)) && rejects(cmp.Or(byPolicy, byArgument)) {
 		return 0, false
 	}
-	if q.Arguments["x-max-length-bytes"] != nil {
+	if q.Arguments["x-max-length-bytes"] != nil || policy["max-length-bytes"] != nil {
 		return 1, true // AMQP does not tell how many bytes a queue holds
 	}
-	limit, limited := q.Arguments["x-max-length"].(int64)
-	return int(limit - limit/2), limited
+	depth = math.MaxInt
+	for _, setting := range []any{q.Arguments["x-max-length"], policy["max-length"]} {
+		if limit, limited := setting.(int64); limited {
+			depth, dropsHead = min(depth, int(limit-limit/2)), true
+		}
+	}
+	return depth, dropsHead
 }
 
 // awaitRoom returns how many messages a queue lacks to that depth, once it lacks any.
@@ -35,7 +48,7 @@ func (o *Operator) awaitRoom(ctx context.Context, queue string, depth int) (int,
 		return 0, err
 	}
 	for deadline := time.Now().Add(roomPatience); ; timing.Sleep(ctx, roomPoll) {
-		state, err := queueState(ctx, conn, queue)
+		state, err := askQueue(ctx, conn, queue, conn.VerifiedState)
 		switch {
 		case err != nil:
 			return 0, err

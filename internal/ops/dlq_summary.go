@@ -33,6 +33,7 @@ type Group struct {
 	Types         []string  `json:"types"` // the first five
 	First         time.Time `json:"first,omitzero"`
 	Last          time.Time `json:"last,omitzero"`
+	Newest        string    `json:"newest"` // the greatest of its letters' refs
 	ExampleID     string    `json:"exampleId"`
 	ExampleReason string    `json:"exampleReason"`
 }
@@ -61,7 +62,7 @@ func (s *Summary) add(l deadletter.Letter, places map[string]int) {
 		s.Groups = append(s.Groups, Group{Group: l.Group, ExampleID: example(l.ID), ExampleReason: example(l.Reason)})
 	}
 	g := &s.Groups[place]
-	g.Count++
+	g.Count, g.Newest = g.Count+1, max(g.Newest, l.Ref)
 	if kind := example(l.Type); len(g.Types) < maxGroupTypes && !slices.Contains(g.Types, kind) {
 		g.Types = append(g.Types, kind)
 	}

@@ -91,3 +91,13 @@ func TestStatusCountsTheLettersThatARoundHasInHand(t *testing.T) {
 	must(t, err)
 	wantCount(0)
 }
+
+func TestABareNumberPicksOnlyReasonsThatHaveItAsAWord(t *testing.T) {
+	for reason, want := range map[string]bool{
+		"HTTP 400 Bad Request": true, "refused (400): no": true, "HTTP 500 for order-14003": false, "HTTP 500 for order-400": false, "took 1.400 s": false,
+	} {
+		if mentions(reason, "400") != want || !mentions(reason, strings.ToLower(reason[2:7])) {
+			t.Errorf("%q: want %t for 400, and any other part to match", reason, want)
+		}
+	}
+}

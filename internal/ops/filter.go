@@ -2,8 +2,10 @@ package ops
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/deadletter"
@@ -13,6 +15,7 @@ import (
 // Filter picks the dead letters that meet all of its conditions. Its zero value picks every one.
 type Filter struct {
 	ID            string `json:"id,omitempty"`
+	Ref           string `json:"ref,omitempty"`
 	Digest        string `json:"digest,omitempty"` // of a letter with no id
 	Type          string `json:"type,omitempty"`   // or a topic pattern
 	Reason        string `json:"reason,omitempty"` // a part of it, in any case
@@ -41,18 +44,30 @@ func (f Filter) matcher() (func(*deadletter.Taken) bool, error) {
 	case !f.Until.IsZero() && f.Until.Before(f.Since):
 		return nil, badFilter("until", "is before since, so nothing could match")
 	}
-	reason := strings.ToLower(f.Reason)
 	return func(l *deadletter.Taken) bool {
 		return (f.ID == "" || f.ID == l.ID) &&
+			(f.Ref == "" || f.Ref == l.Ref) &&
 			(f.Digest == "" || f.Digest == l.Digest) &&
 			(f.Type == "" || message.MatchTopic(f.Type, l.Type)) &&
 			(f.Group == "" || f.Group == l.Group) &&
 			(f.CorrelationID == "" || f.CorrelationID == l.CorrelationID) &&
-			(f.Reason == "" || strings.Contains(strings.ToLower(l.Reason), reason)) &&
+			mentions(l.Reason, f.Reason) &&
 			(f.Since.IsZero() || !l.FailedAt.Before(f.Since)) &&
 			(f.Until.IsZero() || !l.FailedAt.IsZero() && !l.FailedAt.After(f.Until)) &&
 			(f.Where == "" || field.Of(&l.Message) == value)
 	}, nil
+}
+
+// mentions reports whether a reason has a part in it, in any case. A bare number must be
+// a word of its own there, or 400 would also pick the letters about order-14003.
+func mentions(reason, part string) bool {
+	if part == "" {
+		return true
+	}
+	if strings.TrimFunc(part, unicode.IsDigit) != "" {
+		return strings.Contains(strings.ToLower(reason), strings.ToLower(part))
+	}
+	return slices.ContainsFunc(strings.Fields(reason), func(word string) bool { return strings.TrimFunc(word, unicode.IsPunct) == part })
 }
 
 // parseWhere reads FIELD=VALUE, or returns an InvalidError.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kzhost/kzhost/internal/config"
@@ -33,7 +32,7 @@ func (f RowFilter) matches(r Row) bool {
 	return (f.ID == "" || f.ID == r.ID) &&
 		(f.Key == "" || f.Key == r.Key) &&
 		(f.Type == "" || message.MatchTopic(f.Type, r.RoutingKey)) &&
-		strings.Contains(strings.ToLower(r.LastError), strings.ToLower(f.Reason)) &&
+		mentions(r.LastError, f.Reason) &&
 		(f.Since.IsZero() || !r.CreatedAt.Before(f.Since)) &&
 		(f.Until.IsZero() || !r.CreatedAt.IsZero() && !r.CreatedAt.After(f.Until))
 }
@@ -43,6 +42,19 @@ type RowSelection struct {
 	RowFilter
 	All    bool `json:"all,omitempty"`
 	DryRun bool `json:"dryRun,omitempty"`
+	// Shown, unless it is nil, leaves out all other rows. It counts as a filter.
+	Shown []ShownRow `json:"-"`
+}
+
+// ShownRow names a row that someone saw in a list.
+type ShownRow struct {
+	Table string `json:"table"`
+	Key   string `json:"key"`
+}
+
+func (s RowSelection) matcher() func(Row) bool {
+	shown := setOf(s.Shown)
+	return func(r Row) bool { return (s.Shown == nil || shown[ShownRow{r.Table, r.Key}]) && s.matches(r) }
 }
 
 // RowsChanged is what a retry or a drop did, also one that ended with an error.
@@ -59,7 +71,7 @@ const rowBatch = 1000
 // It calls visit only once the tables are read, so a slow visitor holds no snapshot.
 func (o *Operator) ListFailedRows(ctx context.Context, f RowFilter, visit func(Row) error) error {
 	return spooled(ctx, o.spoolLimit, visit, func(put func(Row) error) error {
-		return o.eachFailedBatch(ctx, f, func(_ *outbox.Inspector, rows []Row) error {
+		return o.eachFailedBatch(ctx, f, f.matches, func(_ *outbox.Inspector, rows []Row) error {
 			for _, r := range rows {
 				if err := put(r); err != nil {
 					return err
@@ -87,7 +99,7 @@ type batchChange func(in *outbox.Inspector, ctx context.Context, keys []string) 
 
 func (o *Operator) changeFailedRows(ctx context.Context, s RowSelection, progress func(done, total int), change batchChange) (RowsChanged, error) {
 	done := RowsChanged{DryRun: s.DryRun}
-	switch filtered := s.RowFilter != (RowFilter{Table: s.Table}); {
+	switch filtered := s.RowFilter != (RowFilter{Table: s.Table}) || s.Shown != nil; {
 	case !filtered && !s.All:
 		return done, &InvalidError{"all", "required", "pick the rows with a filter, such as id or type, or ask for all"}
 	case s.All && s.RowFilter != (RowFilter{Table: s.Table, Limit: s.Limit}):
@@ -95,7 +107,7 @@ func (o *Operator) changeFailedRows(ctx context.Context, s RowSelection, progres
 	}
 	var counted *outbox.Inspector
 	var total int // the most that can match, in the tables so far
-	err := o.eachFailedBatch(ctx, s.RowFilter, func(in *outbox.Inspector, rows []Row) error {
+	err := o.eachFailedBatch(ctx, s.RowFilter, s.matcher(), func(in *outbox.Inspector, rows []Row) error {
 		if progress != nil && in != counted && len(rows) == rowBatch {
 			if backlog, err := in.Backlog(ctx); err == nil { // a bar is no reason to stop
 				counted, total = in, done.Matched+backlog.Failed
@@ -121,7 +133,7 @@ var errEnough = errors.New("enough rows")
 
 // eachFailedBatch reads each table once, as it was at the start, so a row that is
 // retried and fails again is not met twice.
-func (o *Operator) eachFailedBatch(ctx context.Context, f RowFilter, visit func(*outbox.Inspector, []Row) error) error {
+func (o *Operator) eachFailedBatch(ctx context.Context, f RowFilter, match func(Row) bool, visit func(*outbox.Inspector, []Row) error) error {
 	tables, err := o.tablesFor(f)
 	if err != nil {
 		return err
@@ -140,7 +152,7 @@ func (o *Operator) eachFailedBatch(ctx context.Context, f RowFilter, visit func(
 		var rows []Row
 		var visitErr error
 		err = in.Failed(ctx, func(r Row, _ *message.Message) error {
-			if !f.matches(r) {
+			if !match(r) {
 				return nil
 			}
 			if rows = append(rows, r); len(rows) == rowBatch {

@@ -85,9 +85,13 @@ func (o *Operator) parked(ctx context.Context, conn *broker.Conn, q config.Queue
 	return total, nil
 }
 
-// queueState returns when ctx ends. The question that it leaves behind ends with the
-// broker's answer or with the connection, which is closed if the broker was too slow.
 func queueState(ctx context.Context, conn *broker.Conn, queue string) (broker.QueueState, error) {
+	return askQueue(ctx, conn, queue, conn.QueueState)
+}
+
+// askQueue returns when ctx ends. The question that it leaves behind ends with the
+// broker's answer or with the connection, which is closed if the broker was too slow.
+func askQueue(ctx context.Context, conn *broker.Conn, queue string, ask func(string) (broker.QueueState, error)) (broker.QueueState, error) {
 	if ctx.Err() != nil {
 		return broker.QueueState{}, ctx.Err()
 	}
@@ -95,7 +99,7 @@ func queueState(ctx context.Context, conn *broker.Conn, queue string) (broker.Qu
 	answered := make(chan error, 1)
 	go func() {
 		var err error
-		state, err = conn.QueueState(queue)
+		state, err = ask(queue)
 		answered <- err
 	}()
 	select {

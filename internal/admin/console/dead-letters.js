@@ -45,7 +45,12 @@ export function deadLettersPage(parameters, redraw) {
       h("div.grow", h("h1.clip", queue), h("p.muted", Number.isFinite(total)
         ? `${count(total, "dead letter")} when read at ${moment(summary.at)}${changed ? `; ${number(held())} now` : ""}` : "Dead letters")),
       button("", "Read again", read, { disabled: Boolean(runningJob(ours)) }),
-      total > 0 && [exportButton(queue), letterActions({ queue, all: true }, `all ${count(total, "dead letter")}`, total, summary.value.groups, " all")]);
+      total > 0 && [exportButton(queue), actionsOnAll(summary.value)]);
+  }
+
+  function actionsOnAll({ groups, total, ungrouped }) {
+    const what = ungrouped > 0 ? `the ${count(total - ungrouped, "dead letter")} whose reasons are listed` : `all ${count(total, "dead letter")}`;
+    return letterActions({ queue, all: true }, what, groups, " all");
   }
 
   function reasons({ groups, total, ungrouped }) {
@@ -61,7 +66,7 @@ export function deadLettersPage(parameters, redraw) {
       h("div", code(g.group), h("p.muted.clip", visible([g.types.join(", "), times].filter(Boolean).join(" · ")))),
       h("div.row",
         button("small", "Inspect", () => toggle(g.group), { "aria-expanded": String(opened === g.group) }),
-        letterActions({ queue, group: g.group }, count(g.count, "dead letter"), g.count, [g], "", "small")),
+        letterActions({ queue, group: g.group }, count(g.count, "dead letter"), [g], "", "small")),
       opened === g.group && h("div.letters", letters.view("Reading the DLQ…", ({ items, truncated }) => [
         table(["Message", "Type", "Attempts", "Failed"], items.map(letterRow)),
         truncated && h("p.muted", `These are the first ${items.length}. Search finds any other, and Export saves them all.`),

@@ -8,10 +8,12 @@ import { startJob, whenJobEnds } from "./jobs.js";
 import { live } from "./live.js";
 import { button, chooser, code, empty, facts, link, Loader, pill, table } from "./parts.js";
 
+const listed = 1000; // the most that the API gives
+
 export function failedRowsPage(parameters, redraw) {
   const name = parameters.table ?? (live.status.tables.find((t) => t.failed > 0) ?? live.status.tables[0])?.name;
   if (!name) return { view: () => empty("No outbox", "The file names no outbox table, so no row can fail.") };
-  const rows = new Loader((signal) => get("outbox/list", { table: name }, signal), redraw);
+  const rows = new Loader((signal) => get("outbox/list", { table: name, limit: listed }, signal), redraw);
 
   const choices = () => live.status.tables.map((t) => ({
     name: t.name, href: link("failed-rows", { table: t.name }), current: t.name === name,
@@ -21,7 +23,7 @@ export function failedRowsPage(parameters, redraw) {
   const heading = () => h("div.row.wrap",
     h("div.grow", h("h1.clip", name), h("p.muted", "Rows that ran out of attempts. They stay until they are retried or dropped.")),
     button("", "Read again", rows.load),
-    rows.value?.items.length > 0 && actions({ table: name, all: true }, "every failed row", " all", ""));
+    !rows.busy && rows.value?.items.length > 0 && actionsOnAll(rows.value));
 
   rows.load();
   return {
@@ -39,17 +41,23 @@ function list({ items, truncated }) {
       h("td", code(row.routingKey), row.lastError && h("p.bad.toned", code(row.lastError))),
       h("td.fit", number(row.attempts)),
       h("td.fit", moment(row.createdAt)),
-      h("td.fit", h("div.row", actions({ table: row.table, key: row.key }, "this row", "", "small", row))))))),
-    truncated && h("p.muted", `These are the first ${count(items.length, "row")}.`),
+      h("td.fit", h("div.row", actions([row], "this row", "", "small"))))))),
+    truncated && h("p.muted", `These are the first ${count(items.length, "row")}. The commands kzhost outbox retry and drop take any number.`),
     !items.some((row) => row.lastError) && h("p.muted", "No cause is stored with these rows; that takes a last-error column. The host's log has it."),
   ];
 }
 
-function actions(selection, what, suffix, look, row) {
+function actionsOnAll({ items, truncated }) {
+  return actions(items, `the ${count(items.length, "failed row")} listed`, truncated ? ` these ${number(items.length)}` : " all", "");
+}
+
+// The request names each row, so it leaves alone any that has failed since the list was read.
+function actions(rows, what, suffix, look) {
+  const [{ table: name, id }] = rows;
   const ask = (verb, text, danger) => () => confirm({
     title: `${verb} ${what}?`, verb: danger ? "Drop for good" : verb, danger,
-    body: () => [facts([["Table", selection.table], ["Message", row && code(row.id)]]), h("p", text)],
-    act: () => startJob(`outbox/${verb.toLowerCase()}`, selection),
+    body: () => [facts([["Table", name], ["Message", rows.length === 1 && code(id)]]), h("p", text)],
+    act: () => startJob(`outbox/${verb.toLowerCase()}`, { table: name }, rows.map(({ key }) => ({ table: name, key }))),
   });
   return [
     button(`${look} bad toned`, `Drop${suffix}`, ask("Drop", "A dropped row is deleted and never published. This cannot be undone.", true)),

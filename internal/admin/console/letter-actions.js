@@ -3,23 +3,28 @@
 import { download } from "./api.js";
 import { confirm } from "./confirm.js";
 import { h } from "./dom.js";
-import { duration, number, sum } from "./format.js";
+import { duration, sum } from "./format.js";
 import { startJob } from "./jobs.js";
 import { button, code, facts } from "./parts.js";
 
 const defaultRate = 50;
 
-// Returns the buttons for the n letters of a selection, which `what` puts in words and the page shows as groups.
-export function letterActions(selection, what, n, groups, suffix = "", look = "") {
+// Returns the buttons for the letters of a selection that the page shows as groups, and that `what` puts in words.
+// The request carries the groups, so it leaves alone any letter that they did not count.
+export function letterActions(selection, what, groups, suffix = "", look = "") {
+  const shown = groups.map(({ group, count, last, newest }) => ({ group, count, last, newest }));
+  const limit = sum(shown, (g) => g.count); // which lets the round end early
+  const { queue, all, group, ref } = selection; // its id is only for the dialog, since letters can share one
+  const start = (path, more) => startJob(path, { queue, all, group, ref, limit, ...more }, shown);
   return [
-    button(`${look} bad toned`, `Drop${suffix}`, () => confirmDrop(selection, what, n, groups)),
-    button(`${look} primary`, `Replay${suffix}`, () => confirmReplay(selection, what, n)),
+    button(`${look} bad toned`, `Drop${suffix}`, () => confirmDrop(selection, what, start)),
+    button(`${look} primary`, `Replay${suffix}`, () => confirmReplay(selection, what, limit, start)),
   ];
 }
 
 const describe = ({ queue, group, id }) => facts([["Queue", queue], ["Reason", group && code(group)], ["Message", id && code(id)]]);
 
-function confirmReplay(selection, what, n) {
+function confirmReplay(selection, what, n, start) {
   const estimate = (rate) => (rate > 0 ? `About ${duration(Math.max(1, n / rate))}.` : "As fast as the broker takes them.");
   const oninput = ({ target }) => (target.form.elements.estimate.value = estimate(target.valueAsNumber));
   confirm({
@@ -32,22 +37,18 @@ function confirmReplay(selection, what, n) {
       n > 1 && h("output.muted", { name: "estimate" }, estimate(defaultRate)),
       h("label.row", h("input", { name: "force", type: "checkbox" }), "Force: also run those that are recorded as done"),
     ],
-    act: ({ rate, force }) => startJob("dlq/replay", { ...selection, rate: rate ? `${Number(rate)}/s` : undefined, force: force && true }),
+    act: ({ rate, force }) => start("dlq/replay", { rate: rate ? `${Number(rate)}/s` : undefined, force: force && true }),
   });
 }
 
-// The groups keep letters that arrived since they were counted from being dropped unseen. The limit lets the round end early.
-function confirmDrop(selection, what, n, groups) {
-  const shown = groups.map(({ group, count, last }) => ({ group, count, last }));
-  const limit = sum(shown, (g) => g.count);
+function confirmDrop(selection, what, start) {
   confirm({
     title: `Drop ${what}?`, verb: "Drop for good", danger: true,
     body: () => [
       describe(selection),
       h("p", "They are deleted and never handled. This cannot be undone; Export saves a copy first."),
-      limit < n && h("p", `The ${number(n - limit)} whose reasons are not listed stay.`),
     ],
-    act: () => startJob("dlq/drop", { ...selection, limit }, shown),
+    act: () => start("dlq/drop"),
   });
 }
 

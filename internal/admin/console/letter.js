@@ -9,15 +9,13 @@ import { button, code, facts, link, Loader, openDialog } from "./parts.js";
 const shownCharacters = 200000;
 
 // Opens a letter that a list or a trace has named.
-export function inspect(queue, { id, digest, group, failedAt }) {
-  const filter = id ? { id, group } : { digest, group, since: failedAt, until: failedAt };
-  const record = new Loader((signal) => get("dlq/show", { queue, ...filter }, signal), draw);
+export function inspect(queue, { ref, id, group, failedAt }) {
+  const record = new Loader((signal) => get("dlq/show", { queue, ref }, signal), draw);
   const dialog = openDialog("wide", "Dead letter", () => record.cancel());
   function draw() {
     dialog.show(h("div.stack",
       h("div.row", h("h2.grow", "Dead letter"),
-        h("div.row", id && record.value && letterActions({ queue, ...filter, limit: 1 }, "this dead letter", 1,
-          [{ group: record.value.group, count: 1, last: record.value.failedAt }])),
+        h("div.row", record.value && letterActions({ queue, ref, id, group }, "this dead letter", [{ group, count: 1, last: failedAt }])),
         button("", "Close", dialog.close)),
       record.view("Reading the DLQ…", content)));
   }
