@@ -126,7 +126,6 @@ func printDeadLetter(r deadletter.Record) {
 		return strings.Join(lines, "\n")
 	}
 	fmt.Println(cmp.Or(printable(r.ID, ""), "(no id)"))
-	printField("ref", r.Ref)
 	printField("type", r.Type)
 	printField("routing key", r.RoutingKey)
 	printField("exchange", r.Exchange)
@@ -134,6 +133,7 @@ func printDeadLetter(r deadletter.Record) {
 	printField("attempts", attemptsText(r.Letter))
 	printField("reason", r.Reason)
 	printField("detail", r.Detail)
+	printField("ref", r.Ref)
 	printField("properties", values(r.Properties))
 	printField("headers", values(r.Headers))
 	if r.Content != "" {

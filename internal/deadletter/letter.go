@@ -50,9 +50,6 @@ func isDLQHeader(name string) bool {
 
 // Letter is a dead letter, without its content.
 type Letter struct {
-	// Ref tells a letter from every other, even one with the same id and content. It is given by the
-	// first round that meets the letter, and begins with the time, so a later letter has a greater one.
-	Ref           string `json:"ref"`
 	ID            string `json:"id"`
 	Type          string `json:"type"`
 	CorrelationID string `json:"correlationId,omitempty"`
@@ -60,6 +57,9 @@ type Letter struct {
 	Group         string `json:"group"`            // the reason, masked
 	Failure
 	Size int `json:"size"` // of the body, in bytes
+	// Ref tells a letter from every other, even one with the same id and content. It is given by the
+	// first round that meets the letter, and begins with the time, so a later letter has a greater one.
+	Ref string `json:"ref"`
 }
 
 // Taken is a dead letter that a round has in hand.
