@@ -84,7 +84,7 @@ func (r *row) publishing(cfg *config.Config, now time.Time) (*broker.Publishing,
 		if err != nil || priority < 0 || priority > math.MaxUint8 || priority != math.Trunc(priority) {
 			return nil, errors.New("its priority is not a whole number from 0 to 255")
 		}
-		p.Priority = uint8(priority)
+		p.Priority, p.HasPriority = uint8(priority), true
 	}
 	return p, nil
 }
