@@ -24,7 +24,7 @@ func (a *app) contractsCheckCommand() *cobra.Command {
 		Example: "  kzhost contracts check\n  kzhost contracts check --against released/contracts",
 		Args:    cobra.NoArgs,
 	}
-	cmd.RunE = a.withConfig(func(cmd *cobra.Command, cfg *config.Config, _ []string) error {
+	cmd.RunE = a.withOffline(func(cmd *cobra.Command, cfg *config.Config, _ []string) error {
 		if against == "" && cmd.Flags().Changed("against") { // an unset variable must not skip the comparison
 			return usageError("--against needs a folder")
 		}

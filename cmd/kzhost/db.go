@@ -22,7 +22,7 @@ func (a *app) dbMigrateCommand() *cobra.Command {
 		Short:   "Create what the databases lack; never alters a table",
 		Example: "  kzhost db migrate",
 	}
-	return a.forEachDatabase(cmd, func(d ops.Database) error {
+	return a.forEachDatabase(cmd, new(false), func(d ops.Database) error {
 		m, err := d.Migrate(cmd.Context())
 		if err != nil {
 			return err
@@ -48,7 +48,7 @@ func (a *app) dbSQLCommand() *cobra.Command {
 		Example: "  kzhost db sql --all > migrations/V7__kzhost.sql",
 	}
 	all := cmd.Flags().Bool("all", false, "print the SQL for an empty database, without connecting")
-	return a.forEachDatabase(cmd, func(d ops.Database) error {
+	return a.forEachDatabase(cmd, all, func(d ops.Database) error {
 		plan := d.Plan
 		if *all {
 			plan = d.Schema
@@ -72,10 +72,10 @@ func (a *app) dbSQLCommand() *cobra.Command {
 }
 
 // forEachDatabase has a command call do for each of the file's databases, or for the one that it is given.
-func (a *app) forEachDatabase(cmd *cobra.Command, do func(ops.Database) error) *cobra.Command {
+func (a *app) forEachDatabase(cmd *cobra.Command, offline *bool, do func(ops.Database) error) *cobra.Command {
 	only := cmd.Flags().Uint("database", 0, "only the nth database of a file that has several, as the output numbers them")
 	cmd.Args = cobra.NoArgs
-	cmd.RunE = a.withConfig(func(_ *cobra.Command, cfg *config.Config, _ []string) error {
+	run := func(_ *cobra.Command, cfg *config.Config, _ []string) error {
 		databases := ops.Databases(cfg)
 		if len(databases) == 0 {
 			return ops.NoDatabaseError(cfg)
@@ -94,7 +94,13 @@ func (a *app) forEachDatabase(cmd *cobra.Command, do func(ops.Database) error) *
 			errs = append(errs, do(d))
 		}
 		return errors.Join(errs...)
-	})
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *offline {
+			return a.withOffline(run)(cmd, args)
+		}
+		return a.withConfig(run)(cmd, args)
+	}
 	return cmd
 }
 

@@ -75,7 +75,7 @@ func (c *dlqCall) printNone() {
 // completeQueues offers the file's queues as a command's first argument.
 func (a *app) completeQueues(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	var names []cobra.Completion
-	if cfg, err := config.Load(a.configPath, withoutServers(os.Environ(), true)); err == nil && len(args) == 0 {
+	if cfg, err := config.LoadOffline(a.configPath, os.Environ()); err == nil && len(args) == 0 {
 		for _, q := range cfg.Queues {
 			names = append(names, printable(q.Name, ""))
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/ops"
+	"github.com/kzhost/kzhost/internal/telemetry"
 )
 
 func main() {
@@ -111,27 +112,35 @@ func (a *app) withConfig(run func(cmd *cobra.Command, cfg *config.Config, args [
 	}
 }
 
+// withOffline is withConfig for a command that connects to nothing, and so asks for no secret but those used.
+func (a *app) withOffline(run func(cmd *cobra.Command, cfg *config.Config, args []string) error, used ...string) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		cfg, err := config.LoadOffline(a.configPath, os.Environ(), used...)
+		if err != nil {
+			return err
+		}
+		return run(cmd, cfg, args)
+	}
+}
+
 // withOperator makes a command's RunE of a function that needs the file's servers.
 func (a *app) withOperator(run func(cmd *cobra.Command, operator *ops.Operator, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		cfg, err := config.Load(a.configPath, os.Environ())
 		if err != nil {
-			if _, other := config.Load(a.configPath, withoutServers(os.Environ(), true)); other == nil {
+			if _, other := config.Load(a.configPath, withoutServers(os.Environ())); other == nil {
 				return fmt.Errorf("%w\nTo reach the servers of `kzhost dev`, first paste the export lines that it printed", err)
 			}
 			return err
 		}
+		telemetry.LogRedis(telemetry.NewLogger(os.Stderr, cfg.Log))
 		operator := ops.NewOperator(cfg)
 		defer operator.Close()
 		return run(cmd, operator, args)
 	}
 }
 
-// withoutServers stands in for the broker, and perhaps the database, however the file names them.
-func withoutServers(environ []string, noDatabase bool) []string {
-	environ = append(environ, "KZHOST_BROKER_URL=amqps://unused.invalid")
-	if noDatabase {
-		environ = append(environ, "KZHOST_DATABASE_URL=postgres://unused.invalid")
-	}
-	return environ
+// withoutServers stands in for the broker and the database, however the file names them.
+func withoutServers(environ []string) []string {
+	return append(environ, "KZHOST_BROKER_URL=amqps://unused.invalid", "KZHOST_DATABASE_URL=postgres://unused.invalid")
 }

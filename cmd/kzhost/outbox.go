@@ -97,7 +97,7 @@ func (a *app) addRowFilter(cmd *cobra.Command, f *ops.RowFilter) {
 }
 
 func (a *app) completeTables(*cobra.Command, []string, string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
-	if cfg, err := config.Load(a.configPath, withoutServers(os.Environ(), true)); err == nil {
+	if cfg, err := config.LoadOffline(a.configPath, os.Environ()); err == nil {
 		for _, t := range cfg.Outbox.Tables {
 			names = append(names, printable(t.Name.String(), ""))
 		}

@@ -73,7 +73,7 @@ func (in *invoke) run(cmd *cobra.Command, configPath string, args []string) erro
 	case len(args) == 1:
 		queue = args[0]
 	}
-	cfg, err := config.Load(configPath, withoutServers(os.Environ(), !in.connect))
+	cfg, err := config.LoadOffline(configPath, os.Environ())
 	if err != nil {
 		return err
 	}
@@ -84,6 +84,15 @@ func (in *invoke) run(cmd *cobra.Command, configPath string, args []string) erro
 	if err != nil {
 		return err
 	}
+	// Only now is it known which secrets the calls need.
+	used := cfg.PluginSettings(q.Name)
+	if in.connect {
+		used = append(used, "database.url", "outbox")
+	}
+	if cfg, err = config.LoadOffline(configPath, os.Environ(), used...); err != nil {
+		return err
+	}
+	q, _ = cfg.Queue(q.Name)
 	bodies, err := in.readBodies(body)
 	if err != nil {
 		return err

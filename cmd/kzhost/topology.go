@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/ops"
 	"github.com/kzhost/kzhost/internal/topology"
 )
@@ -113,13 +114,15 @@ func (a *app) topologyExportCommand() *cobra.Command {
 			"The vhost and the user must exist, and an import replaces that user's permissions in that vhost.",
 		Example: "  kzhost topology export > definitions.json\n  rabbitmqctl import_definitions definitions.json",
 		Args:    cobra.NoArgs,
-		RunE: a.withOperator(func(_ *cobra.Command, operator *ops.Operator, _ []string) error {
+		RunE: a.withOffline(func(_ *cobra.Command, cfg *config.Config, _ []string) error {
+			operator := ops.NewOperator(cfg)
+			defer operator.Close()
 			definitions := operator.ExportTopology(user, version)
 			fmt.Fprintf(os.Stderr, "Note: an import replaces the permissions of user %q in vhost %q.\n", definitions.Permissions[0].User, definitions.Permissions[0].Vhost)
 			encoder := json.NewEncoder(os.Stdout)
 			encoder.SetIndent("", "  ")
 			return encoder.Encode(definitions)
-		}),
+		}, "broker.url"),
 	}
 	cmd.Flags().StringVar(&user, "user", "", "the `NAME` of the user to permit (default: the one in broker.url)")
 	cmd.Flags().StringVar(&version, "rabbitmq", "", "the broker's `VERSION`; 4.2.6 and 4.3.0 need more permissions than any other")

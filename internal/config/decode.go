@@ -52,8 +52,10 @@ func parseInto(v reflect.Value, text string) error {
 // so that all are found in one run.
 type decoder struct {
 	*problems
+	options
 	expander *expander
 	shapes   map[reflect.Type][]field
+	standIn  string // for the values of the setting in hand; empty if they are used
 }
 
 func (d *decoder) fields(section reflect.Type) []field {
@@ -101,7 +103,15 @@ func (d *decoder) fill(section reflect.Value, at place, found map[string]input) 
 		if !ok {
 			in.at = at.child(f.key)
 		}
-		switch s, value := d.setting(section.FieldByIndex(f.index), in); {
+		outer := d.standIn
+		if d.standIn = f.tag.Get("stand-in"); d.uses(at.child(f.key).key) {
+			d.standIn = ""
+		} else if !ok && d.standIn != "" && f.tag.Get("required") != "" && at.key == "" {
+			in = literal(d.standIn, in.at) // the file leaves it to a variable
+		}
+		s, value := d.setting(section.FieldByIndex(f.index), in)
+		d.standIn = outer
+		switch {
 		case s.usable():
 			s.bad = d.failed(s.at, checkRange(value, f.tag))
 		case s.given:
@@ -127,7 +137,7 @@ func (d *decoder) setting(target reflect.Value, in input) (*source, reflect.Valu
 		s.given = true
 		return s, value
 	}
-	in, err := d.expander.input(in)
+	in, err := d.expand(in)
 	if err == nil && in.absent() {
 		return s, value
 	}
@@ -217,7 +227,7 @@ func (d *decoder) pair(into reflect.Value, e entry) error {
 	if e.absent() {
 		return errors.New(`a name has no value; write "" for an empty one, and put a value with a comma or # in quotes`)
 	}
-	in, err := d.expander.input(e.input)
+	in, err := d.expand(e.input)
 	if err != nil || in.absent() {
 		return err
 	}

@@ -74,7 +74,7 @@ func TestAVariablesTextArrivesUnchanged(t *testing.T) {
 	awkward := rapid.OneOf(rapid.String(), rapid.StringOf(rapid.RuneFrom([]rune("${}:-\n #'A"))))
 	rapid.Check(t, func(rt *rapid.T) {
 		want := awkward.Draw(rt, "text")
-		c, err := load("kzhost.yaml", []byte(base+"queues: [{name: q, wasm: {path: p, config: {k: '${A}'}}}]"), []string{"A=" + want})
+		c, err := load("kzhost.yaml", []byte(base+"queues: [{name: q, wasm: {path: p, config: {k: '${A}'}}}]"), []string{"A=" + want}, options{})
 		if err != nil || c.Queues[0].Wasm.Config["k"].Reveal() != want {
 			rt.Fatalf("changed or refused: %v", err)
 		}

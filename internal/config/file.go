@@ -2,8 +2,9 @@ package config
 
 // This file is the shape of kzhost.yaml. A setting is one field: its tag has its
 // key, default and range, and its type says how its text is parsed. A plain
-// struct groups keys. The other tags are "required", and "shorthand" for the
-// key whose value may stand in for its whole section.
+// struct groups keys. The other tags are "required", "shorthand" for the
+// key whose value may be written for its whole section, and "stand-in" for how the
+// value begins that an offline command gets in place of a secret: see offline.go.
 
 type file struct {
 	Producer        setting[name]     `key:"producer"`
@@ -21,22 +22,22 @@ type file struct {
 }
 
 type brokerSection struct {
-	URL           list[brokerURL]  `key:"url" required:"true"`
+	URL           list[brokerURL]  `key:"url" required:"true" stand-in:"amqps://unused.invalid/"`
 	TLS           tlsSection       `key:"tls"`
-	ManagementURL setting[httpURL] `key:"management-url"`
+	ManagementURL setting[httpURL] `key:"management-url" stand-in:"https://unused.invalid/"`
 	Declare       setting[boolean] `key:"declare" default:"true"`
 }
 
 type tlsSection struct {
-	CA   setting[text] `key:"ca"`
-	Cert setting[text] `key:"cert"`
-	Key  setting[text] `key:"key"`
+	CA   setting[text] `key:"ca" stand-in:"unused"`
+	Cert setting[text] `key:"cert" stand-in:"unused"`
+	Key  setting[text] `key:"key" stand-in:"unused"`
 
 	loaded TLS
 }
 
 type databaseSection struct {
-	URL            setting[databaseURL] `key:"url"`
+	URL            setting[databaseURL] `key:"url" stand-in:"postgres://unused.invalid/"`
 	MaxConnections setting[integer]     `key:"max-connections" default:"10" min:"2" max:"10000"`
 }
 
@@ -62,7 +63,7 @@ type dedupSection struct {
 	Store     setting[Store]     `key:"store" default:"postgres"`
 	Table     setting[TableName] `key:"table" default:"processed_messages"`
 	Retention setting[duration]  `key:"retention" default:"7d" min:"1s"`
-	URL       setting[redisURL]  `key:"url"`
+	URL       setting[redisURL]  `key:"url" stand-in:"redis://unused.invalid?client_name="`
 }
 
 type outboxSection struct {
@@ -78,7 +79,7 @@ type outboxSection struct {
 type tableEntry struct {
 	Name        setting[TableName]   `key:"name" required:"true"`
 	Unroutable  setting[unroutable]  `key:"unroutable" default:"retry"`
-	DatabaseURL setting[databaseURL] `key:"database-url"`
+	DatabaseURL setting[databaseURL] `key:"database-url" stand-in:"postgres://unused.invalid/"`
 	OrderBy     setting[expression]  `key:"order-by"`
 	Columns     columnsSection       `key:"columns"`
 }
@@ -130,7 +131,7 @@ type queueEntry struct {
 	Expects     setting[text]              `key:"expects"`
 	Retry       retrySection               `key:"retry"`
 	Dedup       dedupSection               `key:"dedup"`
-	Webhook     setting[webhookSection]    `key:"webhook"`
+	Webhook     setting[webhookSection]    `key:"webhook" stand-in:"https://unused.invalid/"`
 	Wasm        setting[wasmSection]       `key:"wasm"`
 	Routes      list[routeEntry]           `key:"routes"`
 }
@@ -154,35 +155,35 @@ type deadLetterSection struct {
 type routeEntry struct {
 	Match   setting[name]           `key:"match" required:"true"`
 	Version setting[integer]        `key:"version" min:"1" max:"2147483647"`
-	Webhook setting[webhookSection] `key:"webhook"`
+	Webhook setting[webhookSection] `key:"webhook" stand-in:"https://unused.invalid/"`
 	Wasm    setting[wasmSection]    `key:"wasm"`
 }
 
 type webhookSection struct {
-	URL       setting[httpURL]               `key:"url" required:"true" shorthand:"true"`
-	Secret    list[signingSecret]            `key:"secret"`
-	Headers   pairs[headerName, headerValue] `key:"headers"`
+	URL       setting[httpURL]               `key:"url" required:"true" shorthand:"true" stand-in:"https://unused.invalid/"`
+	Secret    list[signingSecret]            `key:"secret" stand-in:"whsec_"`
+	Headers   pairs[headerName, headerValue] `key:"headers" stand-in:"unused"`
 	Method    setting[method]                `key:"method" default:"POST"`
 	Statuses  pairs[status, outcome]         `key:"statuses"`
 	Format    setting[webhookFormat]         `key:"format" default:"plain"`
 	OAuth2    setting[oauth2Section]         `key:"oauth2"`
-	TokenFile setting[text]                  `key:"token-file"`
-	Proxy     setting[httpURL]               `key:"proxy"`
+	TokenFile setting[text]                  `key:"token-file" stand-in:"unused"`
+	Proxy     setting[httpURL]               `key:"proxy" stand-in:"https://unused.invalid/"`
 	TLS       tlsSection                     `key:"tls"`
 }
 
 type oauth2Section struct {
-	TokenURL     setting[httpURL]        `key:"token-url" required:"true"`
-	ClientID     setting[text]           `key:"client-id" required:"true"`
-	ClientSecret setting[text]           `key:"client-secret" required:"true"`
+	TokenURL     setting[httpURL]        `key:"token-url" required:"true" stand-in:"https://unused.invalid/"`
+	ClientID     setting[text]           `key:"client-id" required:"true" stand-in:"unused"`
+	ClientSecret setting[text]           `key:"client-secret" required:"true" stand-in:"unused"`
 	Scopes       list[name]              `key:"scopes"`
-	Params       pairs[tokenParam, text] `key:"params"`
+	Params       pairs[tokenParam, text] `key:"params" stand-in:"unused"`
 }
 
 type wasmSection struct {
 	Path       setting[text]                 `key:"path" required:"true" shorthand:"true"`
 	SHA256     setting[digest]               `key:"sha256"`
-	Config     pairs[text, text]             `key:"config"`
+	Config     pairs[text, text]             `key:"config" stand-in:"unused"`
 	Memory     setting[size]                 `key:"memory" default:"128MiB" min:"64KiB" max:"4GiB"`
 	AllowHosts list[allowedHost]             `key:"allow-hosts"`
 	SQL        pairs[name, statementSection] `key:"sql"`
@@ -200,7 +201,7 @@ type contractsSection struct {
 
 type adminSection struct {
 	Listen setting[listenAddress] `key:"listen" default:"127.0.0.1:9464"`
-	Token  setting[token]         `key:"token"`
+	Token  setting[token]         `key:"token" stand-in:"unused"`
 }
 
 type logSection struct {

@@ -15,6 +15,17 @@ import (
 // The error has a line for each problem, in the order of the file, and quotes no value.
 // The settings of an ignored section, such as "broker.tls", count as left out.
 func Load(path string, environ []string, ignored ...string) (*Config, error) {
+	return loadFile(path, environ, options{ignored: ignored})
+}
+
+// options say which parts of the file a command does without.
+type options struct {
+	ignored []string
+	offline bool
+	used    []string // offline, the keys that get no stand-in
+}
+
+func loadFile(path string, environ []string, o options) (*Config, error) {
 	data, err := readFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w; write a starter with `kzhost init`, or name another file with -c", path, err)
@@ -22,10 +33,10 @@ func Load(path string, environ []string, ignored ...string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: cannot be read: %w", path, err)
 	}
-	return load(path, data, environ, ignored...)
+	return load(path, data, environ, o)
 }
 
-func load(path string, data []byte, environ []string, ignored ...string) (*Config, error) {
+func load(path string, data []byte, environ []string, o options) (*Config, error) {
 	p := &problems{path: path}
 	root := parseDocument(data, p)
 	if root == nil {
@@ -39,6 +50,7 @@ func load(path string, data []byte, environ []string, ignored ...string) (*Confi
 	}
 	d := &decoder{
 		problems: p,
+		options:  o,
 		expander: &expander{environment: environment, folder: dir},
 		shapes:   map[reflect.Type][]field{},
 	}
@@ -49,7 +61,7 @@ func load(path string, data []byte, environ []string, ignored ...string) (*Confi
 	if err != nil {
 		return nil, fmt.Errorf("%s: applying the %s variables: %w", path, variablePrefix, err)
 	}
-	for _, section := range ignored {
+	for _, section := range o.ignored {
 		maps.DeleteFunc(chosen, func(key string, _ input) bool { return strings.HasPrefix(key, section+".") })
 	}
 	var f file
@@ -60,8 +72,11 @@ func load(path string, data []byte, environ []string, ignored ...string) (*Confi
 		inherit(&q.Dedup, f.Dedup)
 	}
 
+	f.standInForVariables(o)
 	f.check(p)
-	f.loadTLS(dir, p)
+	if !o.offline {
+		f.loadTLS(dir, p)
+	}
 	if err := p.err(); err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ const base = "broker: {url: 'amqp://mq'}\ndatabase: {url: 'postgres://db/app'}\n
 
 func mustLoad(t testing.TB, yaml string, environ ...string) *Config {
 	t.Helper()
-	c, err := load("kzhost.yaml", []byte(yaml), environ)
+	c, err := load("kzhost.yaml", []byte(yaml), environ, options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,7 +31,7 @@ func mustLoad(t testing.TB, yaml string, environ ...string) *Config {
 
 func refusal(t testing.TB, yaml string, environ ...string) string {
 	t.Helper()
-	_, err := load("kzhost.yaml", []byte(yaml), environ)
+	_, err := load("kzhost.yaml", []byte(yaml), environ, options{})
 	if err == nil {
 		t.Fatalf("accepted:\n%.500s", yaml)
 	}
@@ -300,7 +300,7 @@ func FuzzLoad(f *testing.F) {
 				return
 			}
 		}
-		c, err := load("kzhost.yaml", []byte(yaml), []string{"SECRET=" + canary})
+		c, err := load("kzhost.yaml", []byte(yaml), []string{"SECRET=" + canary}, options{})
 		if err == nil {
 			for _, q := range c.Queues {
 				if q.Name == "" || q.Concurrency < 1 || q.Prefetch < q.Concurrency || q.Retry.Initial > q.Retry.Max {

@@ -187,7 +187,7 @@ func TestNoErrorShowsAValue(t *testing.T) {
 			for _, written := range []string{secret, "${SECRET}"} {
 				edited := append([]string(nil), lines...)
 				edited[i] = value.ReplaceAllLiteralString(line, ": "+written)
-				if _, err := load("kzhost.yaml", []byte(strings.Join(edited, "\n")), []string{"SECRET=" + secret}); err != nil {
+				if _, err := load("kzhost.yaml", []byte(strings.Join(edited, "\n")), []string{"SECRET=" + secret}, options{}); err != nil {
 					refused++
 					if strings.Contains(err.Error(), canary) {
 						t.Errorf("%s\nleaks: %v", edited[i], err)
@@ -200,7 +200,7 @@ func TestNoErrorShowsAValue(t *testing.T) {
 		t.Errorf("only %d files were refused, so few errors were looked at", refused)
 	}
 	for name := range variables() {
-		if _, err := load("kzhost.yaml", []byte(base), []string{name + "=" + canary}); err != nil && strings.Contains(err.Error(), canary) {
+		if _, err := load("kzhost.yaml", []byte(base), []string{name + "=" + canary}, options{}); err != nil && strings.Contains(err.Error(), canary) {
 			t.Errorf("%s leaks: %v", name, err)
 		}
 	}
