@@ -23,6 +23,8 @@ jobs:
         with: {fetch-depth: 0, persist-credentials: false}
       - uses: actions/setup-go@v6
         with: {go-version: "1.26", check-latest: true}
+      # Ubuntu 24.04 keeps user namespaces from programs that have no AppArmor profile, and Chromium's sandbox needs them.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: ${{ matrix.run }}
 
   release:
