@@ -34,5 +34,7 @@ func (a *app) runCommand() *cobra.Command {
 }
 
 func hostOptions(cfg *config.Config) host.Options {
-	return host.Options{Version: version(), Log: telemetry.NewLogger(os.Stderr, cfg.Log)}
+	log := telemetry.NewLogger(os.Stderr, cfg.Log)
+	telemetry.LogRedis(log)
+	return host.Options{Version: version(), Log: log}
 }

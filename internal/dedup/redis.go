@@ -82,7 +82,8 @@ func (r *redisBackend) claim(ctx context.Context, leases []lease, d time.Duratio
 
 func (r *redisBackend) renew(ctx context.Context, leases []lease, d time.Duration) ([]string, error) {
 	// A server that is full or a replica runs a script that adds no key, and would pass for healthy.
-	if _, err := r.eval(ctx, completeLua, []lease{{key: "\x00probe"}}, time.Second); err != nil {
+	// The probe writes the key of the empty id: no message has it, and it is inside the prefix that a user may be limited to.
+	if _, err := r.eval(ctx, completeLua, []lease{{key: r.key("")}}, time.Second); err != nil {
 		return nil, err
 	}
 	codes, err := r.eval(ctx, expireLua, leases, d+afterlife)

@@ -1,10 +1,11 @@
 package telemetry
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"log/slog"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
@@ -15,73 +16,108 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
-// protocol is how a signal is exported. The exporters read all their other
-// variables themselves.
-type protocol string
+// variables reads the OTEL_* variables that the SDK leaves to its user. The SDK and
+// its exporters read all the others themselves.
+type variables struct{ log *slog.Logger }
 
+func (v variables) ignore(name, what string) {
+	v.log.Warn("ignoring part of the telemetry settings", "variable", name, "ignored", what)
+}
+
+// supported returns those of a variable's comma-separated words that are known.
+func (v variables) supported(name string, known ...string) (words []string) {
+	for word := range strings.SplitSeq(setting(name), ",") {
+		if word = strings.TrimSpace(word); slices.Contains(known, word) {
+			words = append(words, word)
+		} else if word != "" {
+			v.ignore(name, word+", which is not among "+strings.Join(known, ", "))
+		}
+	}
+	return words
+}
+
+// warnOfUnread covers the values that would otherwise be ignored in silence.
+func (v variables) warnOfUnread() {
+	v.supported("OTEL_SDK_DISABLED", "true", "false")
+	v.supported("OTEL_PROPAGATORS", "tracecontext", "baggage")
+	v.supported("OTEL_LOGS_EXPORTER", "none")
+	for _, name := range []string{"OTEL_BSP_SCHEDULE_DELAY", "OTEL_BSP_EXPORT_TIMEOUT"} {
+		if _, err := strconv.ParseUint(setting(name), 10, 63); err != nil && setting(name) != "" {
+			v.ignore(name, "a value that is not a number of milliseconds")
+		}
+	}
+}
+
+// The protocols of OTLP.
 const (
-	notExported protocol = ""
-	overHTTP    protocol = "http/protobuf"
-	overGRPC    protocol = "grpc"
+	overProtobuf = "http/protobuf"
+	overJSON     = "http/json"
+	overGRPC     = "grpc"
 )
 
 // spanExporter returns nil if traces are not exported.
-func spanExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
-	switch p, err := protocolOf("TRACES"); p {
-	case overHTTP:
-		return otlptracehttp.New(ctx)
-	case overGRPC:
-		return otlptracegrpc.New(ctx)
+func (v variables) spanExporter(ctx context.Context) (exporter sdktrace.SpanExporter) {
+	var err error
+	switch {
+	case !v.exported("TRACES"):
+	case v.usesGRPC("TRACES", overProtobuf, overJSON, overGRPC):
+		exporter, err = otlptracegrpc.New(ctx)
 	default:
-		return nil, err
+		exporter, err = otlptracehttp.New(ctx)
 	}
+	if err != nil {
+		v.log.Warn("traces are not exported; check the OTEL_EXPORTER_OTLP_* variables", "error", err)
+		return nil
+	}
+	return exporter
 }
 
 // metricExporter returns nil if metrics are not exported.
-func metricExporter(ctx context.Context) (sdkmetric.Exporter, error) {
-	switch p, err := protocolOf("METRICS"); p {
-	case overHTTP:
-		return otlpmetrichttp.New(ctx)
-	case overGRPC:
-		return otlpmetricgrpc.New(ctx)
+func (v variables) metricExporter(ctx context.Context) (exporter sdkmetric.Exporter) {
+	var err error
+	switch {
+	case !v.exported("METRICS"):
+	case v.usesGRPC("METRICS", overProtobuf, overGRPC):
+		exporter, err = otlpmetricgrpc.New(ctx)
 	default:
-		return nil, err
+		exporter, err = otlpmetrichttp.New(ctx)
 	}
+	if err != nil {
+		v.log.Warn("metrics are not exported; check the OTEL_EXPORTER_OTLP_* variables", "error", err)
+		return nil
+	}
+	return exporter
 }
 
-func protocolOf(signal string) (protocol, error) {
-	if wanted, err := exported(signal); !wanted {
-		return notExported, err
-	}
-	name := otlpVariable(signal, "PROTOCOL")
-	p := cmp.Or(protocol(setting(name)), overHTTP)
-	if p != overHTTP && p != overGRPC {
-		return notExported, fmt.Errorf("%s: %q is not supported; use %s or %s", name, p, overHTTP, overGRPC)
-	}
-	return p, nil
+func (v variables) usesGRPC(signal string, protocols ...string) bool {
+	return slices.Contains(v.supported(otlpVariable(signal, "PROTOCOL"), protocols...), overGRPC)
 }
 
 // exported departs from the specification in one way: with no exporter and no
 // endpoint named, nothing is sent, where the default would be localhost.
-func exported(signal string) (bool, error) {
+func (v variables) exported(signal string) bool {
 	if setting("OTEL_SDK_DISABLED") == "true" {
-		return false, nil
+		return false
 	}
-	name := "OTEL_" + signal + "_EXPORTER"
-	if setting(name) == "" {
-		return setting(otlpVariable(signal, "ENDPOINT")) != "", nil
+	// Prometheus needs no exporter here, since /metrics is always served.
+	if exporters := v.supported("OTEL_"+signal+"_EXPORTER", "otlp", "prometheus", "none"); len(exporters) > 0 {
+		return slices.Contains(exporters, "otlp")
 	}
-	otlp := false
-	for exporter := range strings.SplitSeq(setting(name), ",") {
-		switch strings.TrimSpace(exporter) {
-		case "otlp":
-			otlp = true
-		case "none", "prometheus": // /metrics is always served
-		default:
-			return false, fmt.Errorf("%s: %q is not supported; use otlp or none", name, exporter)
-		}
+	return setting(otlpVariable(signal, "ENDPOINT")) != ""
+}
+
+// maxQueuedSpans bounds a queue that the SDK allocates whole, and panics if it cannot.
+const maxQueuedSpans = 1 << 22
+
+func (v variables) batchLimits() []sdktrace.BatchSpanProcessorOption {
+	const name = "OTEL_BSP_MAX_QUEUE_SIZE"
+	if size, _ := strconv.Atoi(setting(name)); size <= maxQueuedSpans {
+		return nil
 	}
-	return otlp, nil
+	v.ignore(name, "a size above "+strconv.Itoa(maxQueuedSpans))
+	return []sdktrace.BatchSpanProcessorOption{
+		sdktrace.WithMaxQueueSize(sdktrace.DefaultMaxQueueSize), sdktrace.WithMaxExportBatchSize(sdktrace.DefaultMaxExportBatchSize),
+	}
 }
 
 // otlpVariable names the signal's own variable if it is set, or else the shared one.

@@ -9,14 +9,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"go.opentelemetry.io/otel"
 	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
 	"go.opentelemetry.io/otel/metric"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
@@ -25,7 +22,6 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
-	"golang.org/x/time/rate"
 )
 
 const scope = "github.com/kzhost/kzhost"
@@ -42,9 +38,12 @@ type Telemetry struct {
 	shutdowns []func(context.Context) error
 }
 
-// Start reads the OTEL_* variables. It does not wait for a collector.
+// Start reads the OTEL_* variables. It does not wait for a collector. As the
+// specification asks, a value that cannot be used is logged and ignored.
 func Start(ctx context.Context, version string, log *slog.Logger) (*Telemetry, error) {
-	logErrors(log)
+	logOpenTelemetry(log)
+	env := variables{log}
+	env.warnOfUnread()
 	res, err := resource.New(ctx,
 		resource.WithAttributes(
 			semconv.ServiceName("kzhost"),
@@ -55,35 +54,29 @@ func Start(ctx context.Context, version string, log *slog.Logger) (*Telemetry, e
 		resource.WithFromEnv(),
 	)
 	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w; write it as key=value,key=value", err)
+		env.ignore("OTEL_RESOURCE_ATTRIBUTES", "an entry that is not key=value") // res has the others
 	}
 
 	t := &Telemetry{}
-	if err := t.startTraces(ctx, version, res); err != nil {
-		return nil, err
-	}
-	if err := t.startMetrics(ctx, version, res); err != nil {
+	t.startTraces(ctx, env, version, res)
+	if err := t.startMetrics(ctx, env, version, res); err != nil {
 		return nil, errors.Join(err, t.Shutdown(ctx))
 	}
 	return t, nil
 }
 
-func (t *Telemetry) startTraces(ctx context.Context, version string, res *resource.Resource) error {
-	exporter, err := spanExporter(ctx)
-	if err != nil {
-		return err
-	}
+func (t *Telemetry) startTraces(ctx context.Context, env variables, version string, res *resource.Resource) {
+	exporter := env.spanExporter(ctx)
 	if exporter == nil {
 		t.Tracer = noop.Tracer{}
-		return nil
+		return
 	}
-	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(res), sdktrace.WithBatcher(exporter))
+	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(res), sdktrace.WithBatcher(exporter, env.batchLimits()...))
 	t.Tracer = provider.Tracer(scope, trace.WithInstrumentationVersion(version))
 	t.shutdowns = append(t.shutdowns, provider.Shutdown)
-	return nil
 }
 
-func (t *Telemetry) startMetrics(ctx context.Context, version string, res *resource.Resource) error {
+func (t *Telemetry) startMetrics(ctx context.Context, env variables, version string, res *resource.Resource) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	scraped, err := otelprometheus.New(otelprometheus.WithRegisterer(registry), otelprometheus.WithoutScopeInfo())
@@ -92,11 +85,7 @@ func (t *Telemetry) startMetrics(ctx context.Context, version string, res *resou
 	}
 	options := []sdkmetric.Option{sdkmetric.WithResource(res), sdkmetric.WithReader(scraped)}
 
-	exporter, err := metricExporter(ctx)
-	if err != nil {
-		return err
-	}
-	if exporter != nil {
+	if exporter := env.metricExporter(ctx); exporter != nil {
 		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)))
 	}
 	provider := sdkmetric.NewMeterProvider(options...)
@@ -113,14 +102,4 @@ func (t *Telemetry) Shutdown(ctx context.Context) error {
 		err = errors.Join(err, shutdown(ctx))
 	}
 	return err
-}
-
-// logErrors sends the SDK's errors to log: the first few, then one a minute.
-// The SDK offers only process-wide hooks for this.
-func logErrors(log *slog.Logger) {
-	sometimes := &rate.Sometimes{First: 3, Interval: time.Minute}
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
-		sometimes.Do(func() { log.Warn("telemetry failed; messages are not affected", "error", err) })
-	}))
-	otel.SetLogger(logr.FromSlogHandler(log.Handler()))
 }

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"bytes"
+	"encoding/pem"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -89,15 +90,15 @@ func TestVariablesDecideWhatIsExported(t *testing.T) {
 }
 
 func TestOnlyANamedEndpointOrExporterExports(t *testing.T) {
-	for variables, want := range map[string]protocol{
-		"": notExported,
-		"SERVICE_NAME=mail EXPORTER_OTLP_PROTOCOL=grpc": notExported,
-		"TRACES_EXPORTER=otlp METRICS_EXPORTER=otlp":    overHTTP,
+	for env, want := range map[string]bool{
+		"": false,
+		"SERVICE_NAME=mail EXPORTER_OTLP_PROTOCOL=grpc": false,
+		"TRACES_EXPORTER=otlp METRICS_EXPORTER=otlp":    true,
 	} {
-		setEnv(t, variables)
+		setEnv(t, env)
 		for _, signal := range []string{"TRACES", "METRICS"} {
-			if got, err := protocolOf(signal); got != want || err != nil {
-				t.Errorf("%q: %s go over %q (%v), want %q", variables, signal, got, err, want)
+			if got := (variables{quiet()}).exported(signal); got != want {
+				t.Errorf("%q: %s are exported: %v", env, signal, got)
 			}
 		}
 	}
@@ -117,17 +118,53 @@ func TestTracePassesThroughWhenNothingIsExported(t *testing.T) {
 	}
 }
 
-func TestUnsupportedValueNamesItsVariable(t *testing.T) {
-	for variables, want := range map[string]string{
-		"TRACES_EXPORTER=zipkin":                             "OTEL_TRACES_EXPORTER",
-		"METRICS_EXPORTER=otlp EXPORTER_OTLP_PROTOCOL=smoke": "OTEL_EXPORTER_OTLP_PROTOCOL",
-		"RESOURCE_ATTRIBUTES=novalue":                        "OTEL_RESOURCE_ATTRIBUTES",
+func TestAnUnusableValueIsOnlyAWarning(t *testing.T) {
+	for _, variable := range []string{
+		"TRACES_EXPORTER=zipkin", "TRACES_EXPORTER=console,otlp,", "METRICS_EXPORTER=logging", "LOGS_EXPORTER=otlp", "PROPAGATORS=b3",
+		"SDK_DISABLED=1", "RESOURCE_ATTRIBUTES=a=b,", "RESOURCE_ATTRIBUTES=novalue", "RESOURCE_ATTRIBUTES=a=%zz",
+		"TRACES_SAMPLER=xray", "TRACES_SAMPLER=traceidratio TRACES_SAMPLER_ARG=half",
+		"EXPORTER_OTLP_PROTOCOL=smoke", "EXPORTER_OTLP_METRICS_PROTOCOL=http/json", "EXPORTER_OTLP_HEADERS=hunter2",
+		"EXPORTER_OTLP_TIMEOUT=5s", "EXPORTER_OTLP_COMPRESSION=zstd", "EXPORTER_OTLP_CERTIFICATE=absent.pem",
+		"EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE=often", "METRIC_EXPORT_INTERVAL=-1", "METRIC_EXPORT_TIMEOUT=soon",
+		"BSP_MAX_QUEUE_SIZE=-1", "BSP_MAX_QUEUE_SIZE=9223372036854775807", "BSP_MAX_EXPORT_BATCH_SIZE=-1", "BSP_SCHEDULE_DELAY=1s",
 	} {
-		setEnv(t, variables)
-		if _, err := Start(t.Context(), "", quiet()); err == nil || !strings.HasPrefix(err.Error(), want+": ") {
-			t.Errorf("%s: got %v", variables, err)
-		}
+		t.Run(variable, func(t *testing.T) {
+			c := startCollector(t)
+			setEnv(t, "EXPORTER_OTLP_ENDPOINT="+c.httpURL+" "+variable)
+			var log bytes.Buffer
+			if err := startAndWork(t, slog.New(slog.NewTextHandler(&log, nil))).Shutdown(t.Context()); err != nil {
+				t.Error(err)
+			}
+			if got := log.String(); !strings.Contains(got, "level=WARN") || strings.Contains(got, "level=ERROR") || strings.Contains(got, "hunter2") {
+				t.Errorf("logged %q", got)
+			}
+			if got := c.received(); len(got) != 2 {
+				t.Errorf("the collector got %q", got)
+			}
+		})
 	}
+}
+
+func TestAnExporterThatCannotStartIsOnlyAWarning(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(dir+"/ca.pem", testCertificate(t), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	setEnv(t, "EXPORTER_OTLP_ENDPOINT="+startCollector(t).httpURL+" EXPORTER_OTLP_CERTIFICATE="+dir+"/ca.pem")
+	var log bytes.Buffer
+	if err := startAndWork(t, slog.New(slog.NewTextHandler(&log, nil))).Shutdown(t.Context()); err != nil {
+		t.Error(err)
+	}
+	if !strings.Contains(log.String(), "traces are not exported") {
+		t.Errorf("logged %q", log.String())
+	}
+}
+
+func testCertificate(t *testing.T) []byte {
+	t.Helper()
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 }
 
 func TestExportErrorsAreLoggedWithoutAFlood(t *testing.T) {
