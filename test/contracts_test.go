@@ -93,7 +93,7 @@ func TestContractsExamplesGiveWhatTheManualShows(t *testing.T) {
 	w := newWorld(t, setup{unmigrated: true})
 	w.writeFile(contractsFile, schemas[0])
 	w.writeFile("billing/expects/evt.order.placed.v1.json", schemas[1])
-	w.adopt(strings.Replace(examples(t, manual, "yaml", 1)[0], "http://localhost:8080/events", "${WEBHOOK_URL}", 1))
+	w.adopt(strings.Replace(examples(t, manual, "yaml", 2)[0], "http://localhost:8080/events", "${WEBHOOK_URL}", 1))
 	if r := w.run("contracts", "check"); r.code != 1 || r.stdout != output[1] {
 		t.Errorf("exit %d:\n%s", r.code, r.stdout)
 	}
