@@ -64,11 +64,12 @@ func TestCommandFindsTheMessageInItsEnvironment(t *testing.T) {
 	q.Wasm.Config = map[string]config.Secret{"api-key": "k=1"}
 	got := startGuest(t, commandGuest, q).Handle(t.Context(), &message.Message{
 		ID: "a\x00b", Queue: "q", RoutingKey: "key.v3", ContentType: "text/plain", Attempt: 2, Body: []byte("body"),
+		ContentEncoding: "UTF-8", Properties: message.Properties{ReplyTo: "r"},
 		Headers: []message.Header{{Name: "kz-type", Value: "environment"}, {Name: "kz-correlation-id", Value: "c"}, {Name: "a=\x00"}},
 	})
 	const want = `body ["KZ_ID=a%00b" "KZ_TYPE=environment" "KZ_VERSION=3" "KZ_ROUTING_KEY=key.v3" "KZ_CORRELATION_ID=c" ` +
-		`"KZ_ATTEMPT=2" "KZ_QUEUE=q" "KZ_CONTENT_TYPE=text/plain" "KZ_CONFIG_API_KEY=k=1" ` +
-		`"KZ_HEADER_KZ_TYPE=environment" "KZ_HEADER_KZ_CORRELATION_ID=c" "KZ_HEADER_A__="]`
+		`"KZ_ATTEMPT=2" "KZ_QUEUE=q" "KZ_CONTENT_TYPE=text/plain" "KZ_CONTENT_ENCODING=UTF-8" "KZ_PROPERTY_REPLY_TO=r" ` +
+		`"KZ_CONFIG_API_KEY=k=1" "KZ_HEADER_KZ_TYPE=environment" "KZ_HEADER_KZ_CORRELATION_ID=c" "KZ_HEADER_A__="]`
 	if got.Reason != want {
 		t.Errorf("got  %s\nwant %s", got.Reason, want)
 	}

@@ -33,6 +33,15 @@ func TestPluginSeesTheWholeMessage(t *testing.T) {
 	}
 }
 
+func TestJSONReadsTheDecodedBodyOrSaysWhyItCannot(t *testing.T) {
+	f := startGuest(t, goGuest, queue(""))
+	wantDone(t, f.send("json", "\ufeff{}"))
+	got := f.Handle(t.Context(), &message.Message{RoutingKey: "json", ContentEncoding: "gzip", Body: []byte("\x1f\x8b")})
+	if got.Kind != message.Permanent || !strings.Contains(got.Reason, "labelled as gzip, but is damaged") {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestErrorsBecomeOutcomes(t *testing.T) {
 	f := startGuest(t, goGuest, queue(""))
 	for kind, want := range map[string]message.Outcome{

@@ -43,7 +43,7 @@ func TestSettingsInTheManualOpen(t *testing.T) {
 	}
 	for _, example := range examples(t, "yaml") {
 		path := write("kzhost.yaml", config.Secret("broker: {url: amqp://localhost}\ndedup: {store: memory}\n"+example))
-		cfg, err := config.Load(path, []string{"WEBHOOK_SECRET=" + newSecret, "CLIENT_SECRET=secret"})
+		cfg, err := config.Load(path, []string{"WEBHOOK_SECRET=" + oldSecret, "NEW_SECRET=" + newSecret, "CLIENT_SECRET=secret", "PROXY_PASSWORD=secret"})
 		if err != nil {
 			t.Fatal(err)
 		}

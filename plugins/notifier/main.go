@@ -27,7 +27,11 @@ func (a api) notify(m *sdk.Message) error {
 	if m.ID == "" {
 		return sdk.Permanent(errors.New("the message has no id, so the API could not tell a repeat"))
 	}
-	request, err := http.NewRequest(http.MethodPost, a.url, bytes.NewReader(m.Body))
+	body, err := m.Content()
+	if err != nil {
+		return sdk.Permanent(err)
+	}
+	request, err := http.NewRequest(http.MethodPost, a.url, bytes.NewReader(body))
 	if err != nil || request.URL.Host == "" {
 		return errors.New("wasm.config.url must be the API's URL")
 	}

@@ -44,6 +44,16 @@ func TestHandlerSeesTheCallAndItsEffectsComeBack(t *testing.T) {
 	}
 }
 
+func TestHandlerSeesTheProperties(t *testing.T) {
+	call := sdktest.Call{ContentType: "text/csv", ContentEncoding: "UTF-8", Properties: map[string]string{"reply-to": "r", "correlation-id": "c"}}
+	run(t, call, func(m *sdk.Message) error {
+		if got := fmt.Sprintln(m.ContentType, m.ContentEncoding, m.Property("reply-to"), m.CorrelationID); got != "text/csv UTF-8 r c\n" {
+			t.Errorf("got %q", got)
+		}
+		return nil
+	}).WantDone(t)
+}
+
 func TestAnEarlierMessagesEffectCommitsWithNoOther(t *testing.T) {
 	var earlier *sdk.Message
 	run(t, sdktest.Call{}, func(m *sdk.Message) error {
