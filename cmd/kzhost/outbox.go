@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/ops"
+	"github.com/kzhost/kzhost/internal/outbox"
 )
 
 func (a *app) outboxCommand() *cobra.Command {
@@ -26,18 +28,28 @@ func (a *app) outboxListCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "list",
-		Short:   "List the failed rows",
+		Short:   "List the failed rows, and then those that are backing off",
 		Example: "  kzhost outbox list\n  kzhost outbox list --type 'evt.order.*' --since 2h --json",
 		Args:    cobra.NoArgs,
 		RunE: a.withOperator(func(cmd *cobra.Command, operator *ops.Operator, _ []string) error {
 			rows := newTable("TABLE", "ID", "ROUTING KEY", "ATTEMPTS", "WRITTEN", "LAST ERROR")
-			err := operator.ListFailedRows(cmd.Context(), filter, func(r ops.Row) error {
-				if asJSON {
+			listed := 0
+			show := func(r ops.Row) error {
+				if listed++; asJSON {
 					return writeJSON(r)
 				}
-				rows.row(r.Table, r.ID, r.RoutingKey, strconv.FormatInt(r.Attempts, 10), timeText(r.CreatedAt), r.LastError)
+				attempts := strconv.FormatInt(r.Attempts, 10)
+				if r.State == outbox.StatePending {
+					attempts += ", next at " + timeText(cmp.Or(r.NextAttemptAt, time.Now()))
+				}
+				rows.row(r.Table, r.ID, r.RoutingKey, attempts, timeText(r.CreatedAt), r.LastError)
 				return rows.err
-			})
+			}
+			err := operator.ListFailedRows(cmd.Context(), filter, show)
+			if err == nil && (filter.Limit == 0 || listed < filter.Limit) {
+				filter.Limit = max(filter.Limit-listed, 0)
+				err = operator.ListBackingOffRows(cmd.Context(), filter, show)
+			}
 			if err == nil && !asJSON && rows.rows == 0 {
 				fmt.Println("No failed rows.")
 			}

@@ -272,6 +272,7 @@ paths:
       operationId: listFailedRows
       summary: Failed rows, without their payloads
       parameters:
+        - {name: backingOff, in: query, description: In their place the rows that could not be published and will be tried again, schema: {type: boolean}}
         - $ref: "#/components/parameters/table"
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/key"

@@ -16,10 +16,13 @@ func (q *query) rows() ops.RowFilter {
 }
 
 func (s *Server) listRows(r *request) error {
-	filter := r.query.rows()
+	filter, list := r.query.rows(), r.operator.ListFailedRows
+	if r.query.flag("backingOff") {
+		list = r.operator.ListBackingOffRows
+	}
 	return answerList(r, func(limit int, visit func(ops.Row) error) error {
 		filter.Limit = limit
-		return r.operator.ListFailedRows(r.Context(), filter, visit)
+		return list(r.Context(), filter, visit)
 	})
 }
 

@@ -55,7 +55,7 @@ func (s *Server) routes() []route {
 		{method: post, path: "/v1/dlq/replay", handle: s.replayLetters, parameters: slices.Concat(letters, change, []string{"rate", "force"}), body: true},
 		{method: post, path: "/v1/dlq/drop", handle: s.dropLetters, parameters: slices.Concat(letters, change), body: true},
 
-		{method: get, path: "/v1/outbox/list", handle: s.listRows, parameters: slices.Concat(rows, limit), long: true},
+		{method: get, path: "/v1/outbox/list", handle: s.listRows, parameters: slices.Concat(rows, limit, []string{"backingOff"}), long: true},
 		{method: post, path: "/v1/outbox/retry", handle: s.retryRows, parameters: slices.Concat(rows, change), body: true},
 		{method: post, path: "/v1/outbox/drop", handle: s.dropRows, parameters: slices.Concat(rows, change), body: true},
 

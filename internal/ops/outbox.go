@@ -70,8 +70,20 @@ const rowBatch = 1000
 // ListFailedRows shows each failed row that the filter picks to visit, whose error ends the list.
 // It calls visit only once the tables are read, so a slow visitor holds no snapshot.
 func (o *Operator) ListFailedRows(ctx context.Context, f RowFilter, visit func(Row) error) error {
+	return o.listRows(ctx, (*outbox.Inspector).Failed, f, visit)
+}
+
+// ListBackingOffRows is ListFailedRows for the rows that could not be published, and will be tried again.
+func (o *Operator) ListBackingOffRows(ctx context.Context, f RowFilter, visit func(Row) error) error {
+	return o.listRows(ctx, (*outbox.Inspector).BackingOff, f, visit)
+}
+
+// rowSource shows a table's rows that are in one state.
+type rowSource func(*outbox.Inspector, context.Context, outbox.Visitor) error
+
+func (o *Operator) listRows(ctx context.Context, source rowSource, f RowFilter, visit func(Row) error) error {
 	return spooled(ctx, o.spoolLimit, visit, func(put func(Row) error) error {
-		return o.eachFailedBatch(ctx, f, f.matches, func(_ *outbox.Inspector, rows []Row) error {
+		return o.eachBatch(ctx, source, f, f.matches, func(_ *outbox.Inspector, rows []Row) error {
 			for _, r := range rows {
 				if err := put(r); err != nil {
 					return err
@@ -107,7 +119,7 @@ func (o *Operator) changeFailedRows(ctx context.Context, s RowSelection, progres
 	}
 	var counted *outbox.Inspector
 	var total int // the most that can match, in the tables so far
-	err := o.eachFailedBatch(ctx, s.RowFilter, s.matcher(), func(in *outbox.Inspector, rows []Row) error {
+	err := o.eachBatch(ctx, (*outbox.Inspector).Failed, s.RowFilter, s.matcher(), func(in *outbox.Inspector, rows []Row) error {
 		if progress != nil && in != counted && len(rows) == rowBatch {
 			if backlog, err := in.Backlog(ctx); err == nil { // a bar is no reason to stop
 				counted, total = in, done.Matched+backlog.Failed
@@ -131,9 +143,9 @@ func (o *Operator) changeFailedRows(ctx context.Context, s RowSelection, progres
 
 var errEnough = errors.New("enough rows")
 
-// eachFailedBatch reads each table once, as it was at the start, so a row that is
+// eachBatch reads each table once, as it was at the start, so a row that is
 // retried and fails again is not met twice.
-func (o *Operator) eachFailedBatch(ctx context.Context, f RowFilter, match func(Row) bool, visit func(*outbox.Inspector, []Row) error) error {
+func (o *Operator) eachBatch(ctx context.Context, source rowSource, f RowFilter, match func(Row) bool, visit func(*outbox.Inspector, []Row) error) error {
 	tables, err := o.tablesFor(f)
 	if err != nil {
 		return err
@@ -143,15 +155,16 @@ func (o *Operator) eachFailedBatch(ctx context.Context, f RowFilter, match func(
 		return err
 	}
 	defer end()
-	matched := 0
+	matched, reasonsKept := 0, len(tables) == 0
 	for _, t := range tables {
 		in, err := o.inspector(ctx, t)
 		if err != nil {
 			return fromDatabase(err)
 		}
+		reasonsKept = reasonsKept || in.KeepsReasons()
 		var rows []Row
 		var visitErr error
-		err = in.Failed(ctx, func(r Row, _ *message.Message) error {
+		err = source(in, ctx, func(r Row, _ *message.Message) error {
 			if !match(r) {
 				return nil
 			}
@@ -173,6 +186,9 @@ func (o *Operator) eachFailedBatch(ctx context.Context, f RowFilter, match func(
 			return visitErr
 		}
 	}
+	if f.Reason != "" && !reasonsKept {
+		return &InvalidError{"reason", "invalid", "no reason is kept without a kzhost_error or last-error column; pick the rows by id or type"}
+	}
 	return nil
 }
 
@@ -188,8 +204,6 @@ func (o *Operator) tablesFor(f RowFilter) ([]config.OutboxTable, error) {
 		return nil, kindError{fmt.Errorf("%s has no outbox table %s; `kzhost status` lists its tables", o.cfg.Path, f.Table), ErrNotFound}
 	case len(tables) > 1 && f.Key != "":
 		return nil, &InvalidError{"table", "required", "each table has its own keys, so name the table too"}
-	case len(tables) > 0 && f.Reason != "" && !slices.ContainsFunc(tables, func(t config.OutboxTable) bool { return t.Columns.LastError.Exists() }):
-		return nil, &InvalidError{"reason", "invalid", "no reason is kept without a last-error column; pick the rows by id or type"}
 	}
 	return tables, nil
 }

@@ -87,11 +87,6 @@ func (in *Inspector) BackingOff(ctx context.Context, visit Visitor) error {
 // KeepsReasons reports whether the table has a column for why a row was not published.
 func (in *Inspector) KeepsReasons() bool { return in.m.lastError.Exists() }
 
-// ReasonsSQL returns the statement that gives the table such a column.
-func (in *Inspector) ReasonsSQL() string {
-	return "ALTER TABLE " + in.m.table.Name.String() + " ADD COLUMN " + ownLastError + " text"
-}
-
 // Search reads the whole table, and shows the rows whose message has that value in that field.
 func (in *Inspector) Search(ctx context.Context, field message.Field, value string, visit Visitor) error {
 	return in.read(ctx, in.m.entriesSQL(in.mayHave(field, value), true), func(e Entry, m *message.Message) error {
