@@ -25,9 +25,12 @@ const (
 SELECT {row-key} AS kzhost_id, left({exchange}, 256), left({routing-key}, 256), left({message-id}, 256),
 	CASE WHEN isfinite({created-at}) THEN {created-at} WHEN isfinite({next-attempt-at}) THEN {next-attempt-at}::timestamptz ELSE now() END AS kzhost_time,
 	isfinite({created-at}) IS TRUE, {attempts},
-	coalesce(left({expiration}, 32), ''), coalesce(left({priority}, 32), ''),
-	coalesce(left({content-type}, 256), ''), coalesce(left({correlation-id}, 256), ''),
 	NOT {small}, CASE WHEN {small} THEN {raw-payload} END, CASE WHEN {small} THEN {headers} END`
+
+	// Most tables have none of these, and do not pay for them.
+	propertiesSQL = `,
+	coalesce(left({expiration}, 32), ''), coalesce(left({priority}, 32), ''),
+	coalesce(left({content-type}, 256), ''), coalesce(left({correlation-id}, 256), '')`
 
 	// There is no cursor, so a row whose transaction commits late is not skipped.
 	fromDueSQL = `
@@ -100,19 +103,26 @@ func (m *Mapping) smallSQL() string {
 type reads struct {
 	peekSQL, dueSQL, dueIDsSQL, lockSQL, readLargeSQL, evaluateSQL, attemptsSQL string
 	// fallible says that the user's SQL or the encoding may fail on a row, so rows are known by id before they are read.
-	fallible bool
+	fallible   bool
+	properties bool // rows are read with propertiesSQL
 }
 
 func newReads(m *Mapping) reads {
+	c, values := m.table.Columns, selectSQL
+	properties := c.Expiration.Exists() || c.Priority.Exists() || c.ContentType.Exists() || c.CorrelationID.Exists()
+	if properties {
+		values += propertiesSQL
+	}
 	return reads{
 		peekSQL:      m.fill(peekSQL),
-		dueSQL:       m.fill(selectSQL+fromDueSQL, "{not-held}", ""),
+		dueSQL:       m.fill(values+fromDueSQL, "{not-held}", ""),
 		dueIDsSQL:    m.fill("SELECT {row-key} AS kzhost_id"+fromDueSQL, "{not-held}", m.fill(notHeldSQL)),
-		lockSQL:      m.fill(selectSQL + fromIDsSQL + " FOR UPDATE SKIP LOCKED"),
+		lockSQL:      m.fill(values + fromIDsSQL + " FOR UPDATE SKIP LOCKED"),
 		readLargeSQL: m.fill(readLargeSQL, "{is-next}", m.key.is("($1::text[])[kzhost_taken.n + 1]")),
 		evaluateSQL:  m.fill(evaluateSQL),
 		attemptsSQL:  m.fill(attemptsSQL),
 		fallible:     m.fallible(),
+		properties:   properties,
 	}
 }
 
@@ -168,13 +178,17 @@ func (s reads) lock(ctx context.Context, tx *pg.Tx, ids []string) ([]*row, error
 func (s reads) scan(ctx context.Context, tx *pg.Tx, sql string, args ...any) (rows []*row, err error) {
 	err = tx.Send(ctx, func(b *pgx.Batch) {
 		b.Queue(sql, args...).Query(func(result pgx.Rows) error {
+			var r row
+			into := []any{&r.id, &r.exchange, &r.routingKey, &r.messageID, &r.occurredAt, &r.dated, &r.attempts, &r.unread, &r.payload, &r.headers}
+			if s.properties {
+				into = append(into, &r.expiration, &r.priority, &r.contentType, &r.correlationID)
+			}
 			for result.Next() {
-				r := &row{}
-				if err := result.Scan(&r.id, &r.exchange, &r.routingKey, &r.messageID, &r.occurredAt, &r.dated, &r.attempts,
-					&r.expiration, &r.priority, &r.contentType, &r.correlationID, &r.unread, &r.payload, &r.headers); err != nil {
+				r = row{}
+				if err := result.Scan(into...); err != nil {
 					return err
 				}
-				rows = append(rows, r)
+				rows = append(rows, new(r))
 			}
 			return result.Err()
 		})
