@@ -132,7 +132,8 @@ func (w *world) vhost() string {
 }
 
 func TestMigrationSeesTheOperatorPolicyOfAClassicQueue(t *testing.T) {
-	w := migrationWorld(t, "type: classic", "")
+	const changed = "{type: classic, arguments: {x-max-priority: 5}}"
+	w := migrationWorld(t, "type: classic", changed)
 	topologyAPI(t, http.MethodPut, "operator-policies/"+w.vhost()+"/cap", `{"pattern": "^(?!amq)orders$", "definition": {"max-length": 5}}`)
 	// A user with the management tag alone must be able to see it.
 	user, err := url.Parse(w.topologyUser())
@@ -141,6 +142,6 @@ func TestMigrationSeesTheOperatorPolicyOfAClassicQueue(t *testing.T) {
 	api, err := url.Parse(testenv.ManagementURL(t))
 	must(t, err)
 	api.User = user.User
-	w.configure("broker: {management-url: '"+api.String()+"'}", "")
+	w.configure("broker: {management-url: '"+api.String()+"'}", changed)
 	w.wantMigrationRefused("drops messages when it is full")
 }

@@ -106,7 +106,8 @@ func (f *frames) Write(p []byte) (int, error) {
 			break
 		}
 		if out[at] == contentHeaderType && notesZeroPriority(out[at:end]) {
-			out, end = slices.Concat(out[:at], withZeroPriority(out[at:end]), out[end:]), end+1
+			changed := withZeroPriority(out[at:end])
+			out, end = slices.Concat(out[:at], changed, out[end:]), at+len(changed)
 		}
 		at = end
 	}

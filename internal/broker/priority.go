@@ -49,8 +49,12 @@ func noteZeroPriority(frame []byte) {
 // withZeroPriority returns a copy of a content header that notesZeroPriority, as the broker must get it.
 func withZeroPriority(frame []byte) []byte {
 	at := deliveryModeAt(frame)
-	frame = slices.Concat(frame[:at], []byte{frame[at] &^ zeroPriorityBit, 0}, frame[at+1:])
-	frame[flagsAt] |= hasPriority
+	fields, flags := []byte{frame[at] &^ zeroPriorityBit, 0}, frame[flagsAt]|hasPriority
+	if fields[0] == 0 { // the message has no delivery mode, and 0 is not a valid one
+		fields, flags = fields[1:], flags&^hasDeliveryMode
+	}
+	frame = slices.Concat(frame[:at], fields, frame[at+1:])
+	frame[flagsAt] = flags
 	binary.BigEndian.PutUint32(frame[3:], uint32(len(frame)-frameOverhead))
 	return frame
 }

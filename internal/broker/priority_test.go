@@ -50,6 +50,7 @@ func TestFramesAreSentRightHoweverTheyAreCut(t *testing.T) {
 		plain := frameOf(contentHeaderType, properties(hasDeliveryMode, Persistent))
 		kinds := [][2][]byte{
 			{frameOf(contentHeaderType, marked), frameOf(contentHeaderType, properties(hasDeliveryMode|hasPriority, Persistent, 0))},
+			{frameOf(contentHeaderType, properties(hasDeliveryMode, zeroPriorityBit)), frameOf(contentHeaderType, properties(hasPriority, 0))},
 			{plain, plain},
 			{frameOf(bodyType, frameOf(contentHeaderType, marked)), frameOf(bodyType, frameOf(contentHeaderType, marked))},
 			{frameOf(bodyType), frameOf(bodyType)},
