@@ -91,9 +91,10 @@ func (c *apiClient) want(status int, request string, parts ...string) string {
 	return answer
 }
 
-// await polls until the answer contains a part.
-func (c *apiClient) await(path, part string) {
+// awaitStatus polls until the status contains a part.
+func (c *apiClient) awaitStatus(part string) {
 	c.t.Helper()
+	const path = "/v1/status"
 	eventually(c.t, path+" has "+part, func() bool { return strings.Contains(c.want(http.StatusOK, "GET "+path), part) })
 }
 

@@ -47,7 +47,7 @@ func TestAPIDoesAllThatItsOpenAPIFileSays(t *testing.T) {
 	api.want(200, "GET /v1/activity", `"queue":"`+odd+`","paused":true`)
 	eventually(t, "the queue has no consumer", func() bool { q, _ := w.inspect(odd); return q.Consumers == 0 })
 	api.send(202, "POST /v1/events/evt.mail", "{}", "Idempotency-Key", "mail")
-	api.await("/v1/status", `"depth":1,"consumers":0`)
+	api.awaitStatus(`"depth":1,"consumers":0`)
 	api.want(200, "POST /v1/queues/resume?queue="+url.QueryEscape(odd))
 	w.awaitDone(odd, "mail")
 	api.want(404, "POST /v1/queues/pause?queue=none")
@@ -121,7 +121,7 @@ func TestAPIPublishesOnceForEachKeyAndOnlyWhenDurable(t *testing.T) {
 	api.send(503, request, "{}")
 	api.want(503, "GET /v1/outbox/list", `"code":"unavailable"`)
 	api.want(503, "POST /v1/outbox/retry?all=true")
-	api.await("/v1/status", `{"name":"outbox","error":`)
+	api.awaitStatus(`{"name":"outbox","error":`)
 	database.up()
 	w.db.Reset() // the test's own connections went through the link too
 }

@@ -39,10 +39,10 @@ func TestEveryBrokerConnectionMovesToTheNextNode(t *testing.T) {
 					must(t, response.Body.Close())
 					return response.StatusCode == http.StatusAccepted
 				})
-				api.await("/v1/status", `"deadLetters":1`)
+				api.awaitStatus(`"deadLetters":1`)
 				api.change("/v1/dlq/replay?queue=orders&all=true")
 				w.awaitDone(ordersQueue, id)
-				api.await("/v1/status", `"deadLetters":0`)
+				api.awaitStatus(`"deadLetters":0`)
 			}
 			useEach("before")
 

@@ -98,7 +98,8 @@ func frameLength(head []byte) int {
 func (f *frames) Write(p []byte) (int, error) {
 	out, at := p, f.sending
 	if len(f.unsent) > 0 {
-		out, at = append(f.unsent, p...), 0
+		f.unsent = append(f.unsent, p...)
+		out, at = f.unsent, 0
 	}
 	for at+frameHead <= len(out) {
 		end := at + frameLength(out[at:])
