@@ -43,7 +43,13 @@ func compile(ctx context.Context, settings *config.Wasm, log *slog.Logger) (*pro
 	if wasm, err = meter.Instrument(wasm); err != nil {
 		return nil, fmt.Errorf("%w; %s", err, howToBuild)
 	}
-	p, cacheErr := compileCached(ctx, wasm)
+	dir := cacheDir(wasm)
+	if !compiledBefore(dir) {
+		if err := tryCompiling(ctx, wasm, dir); err != nil {
+			return nil, err
+		}
+	}
+	p, cacheErr := compileCached(ctx, wasm, dir)
 	if cacheErr == nil {
 		return p, nil
 	}
