@@ -16,7 +16,7 @@ const byMonth = `CREATE TABLE t (id bigint NOT NULL, message_id text, account te
 
 func TestATablePartitionedByTimeIsRelayed(t *testing.T) {
 	t.Parallel()
-	for order, key := range map[string]string{"": "id, created_at", "order-by: account, ": "created_at, id"} {
+	for key, order := range map[string]string{"id, created_at": "", "created_at, id": "order-by: account, "} {
 		r := newRig(t, `{max-attempts: 1, tables: [{name: t, `+order+`columns: {sequence: id, exchange: null, headers: null}}]}`,
 			byMonth+`ALTER TABLE t ADD PRIMARY KEY (`+key+`);
 			INSERT INTO t (id, message_id, created_at, routing_key, payload, next_attempt_at) VALUES

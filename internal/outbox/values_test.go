@@ -128,6 +128,21 @@ func TestEachColumnInTheTypesThatORMsGiveIt(t *testing.T) {
 	}
 }
 
+func TestNullAndEmptyInTheColumnsOfStatusAndOrder(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `{tables: [{name: t, order-by: cause, columns: {published-at: null, sequence: rank, status: {column: kind, pending: new, published: sent}}}]}`,
+		everyColumn+`; INSERT INTO t (id, payload, kind, cause, rank) VALUES
+			('a', 'last', 'new', '', NULL), ('b', 'second', 'new', '', '2'), ('c', 'first', 'new', '', '1'), ('d', 'null', NULL, '', '0'), ('e', 'empty', '', '', '0')`)
+	relay := r.relay()
+	if got := bodies(r.drain(relay)); got != "first second last" {
+		t.Errorf("published %s", got)
+	}
+	r.exec(`UPDATE t SET next_attempt_at = '2001-01-01'`)
+	_, err := relay.purge(t.Context())
+	r.must(err)
+	r.want("d e", "SELECT id FROM t ORDER BY id")
+}
+
 func TestATypeThatCannotBeReadIsRefusedWithAWayOut(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, everySetting("payload"), everyColumn+"; ALTER TABLE t ALTER created_at DROP DEFAULT, ALTER created_at TYPE bigint USING 0")

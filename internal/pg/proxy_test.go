@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"slices"
 	"sync"
 	"testing"
 
@@ -47,7 +48,7 @@ func forward(to, from net.Conn, firstHead int, change rewrite) {
 		if _, err := io.ReadFull(from, head); err != nil {
 			return
 		}
-		packet := append(head, make([]byte, binary.BigEndian.Uint32(head[size-4:])-4)...)
+		packet := slices.Concat(head, make([]byte, binary.BigEndian.Uint32(head[size-4:])-4))
 		if _, err := io.ReadFull(from, packet[size:]); err != nil {
 			return
 		}
