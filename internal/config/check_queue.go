@@ -1,5 +1,11 @@
 package config
 
+import (
+	"strings"
+
+	"github.com/kzhost/kzhost/internal/message"
+)
+
 func (q *queueEntry) consumed() bool {
 	return bool(q.Enabled.value) && q.handled()
 }
@@ -30,37 +36,29 @@ func (q *queueEntry) checkHandlers(p *problems) {
 	}
 }
 
-// checkRoutes finds each route whose messages an earlier one would all take.
 func checkRoutes(routes []setting[routeEntry], p *problems) {
-	type selector struct {
-		match   name
-		version integer // 0 for any
-	}
-	earlier := map[selector]place{}
-	for _, r := range routes {
+	for i, r := range routes {
 		if !r.bad && r.value.Webhook.given == r.value.Wasm.given {
 			p.addf(r.at, "needs exactly one of webhook and wasm")
 		}
-		if !r.value.Match.usable() || r.value.Version.bad {
-			continue
-		}
-		own := selector{r.value.Match.value, r.value.Version.value}
-		for _, wider := range []selector{{"#", 0}, {"#", own.version}, own, {own.match, 0}} {
-			first, exists := earlier[wider]
-			switch {
-			case !exists:
-				continue
-			case wider == own:
-				p.addf(r.at, "is never reached, since %s (line %d) has the same match and version", first.key, first.line)
-			case wider.match == own.match:
-				p.addf(r.at, "is never reached, since %s (line %d) matches every version; put that route last", first.key, first.line)
-			default:
-				p.addf(r.at, "is never reached, since %s (line %d) matches every key; put that route last", first.key, first.line)
+		for j := range i {
+			if earlier := &routes[j]; earlier.value.hides(&routes[i].value) {
+				p.addf(r.at, "is never reached, since %s (line %d) takes all its messages; put the narrower route first", earlier.at.key, earlier.at.line)
+				break
 			}
-			break
 		}
-		earlier[own] = r.at
 	}
+}
+
+// hides reports whether a route would take all the messages of a later one.
+func (r *routeEntry) hides(later *routeEntry) bool {
+	if !r.Match.usable() || r.Version.bad || !later.Match.usable() || later.Version.bad || r.Version.given && r.Version.value != later.Version.value {
+		return false
+	}
+	pattern, key := string(r.Match.value), string(later.Match.value)
+	// A hidden route for one version would leave that version to a handler that misreads it.
+	hidesVersion := later.Version.given && !strings.ContainsAny(key, "*#") && message.MatchTopic(pattern, key)
+	return pattern == "#" || pattern == key || hidesVersion
 }
 
 func (q *queueEntry) check(database databaseSection, p *problems) {

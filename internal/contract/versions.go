@@ -48,7 +48,7 @@ func (s *Set) hasBefore(e event) bool {
 // routingKeys returns the keys that the event may be sent under. The version is in a
 // header or at the end of the key, and only a file such as a.v2.v2.json says which.
 func (c *contract) routingKeys() []string {
-	versioned := c.event.String()
+	versioned := c.String()
 	if c.file != versioned+".json" {
 		return []string{versioned}
 	}

@@ -15,7 +15,7 @@ func TestALaterVersionMustBeExpectedOrRouted(t *testing.T) {
 		{"a.v3", "", "wasm: p", unexpected},
 		{"a.v3", "", "bind: {exchange: all, key: b}, wasm: p", unexpected},
 		{"a.v3", "", "bind: a, routes: [{match: a, version: 4, wasm: p}, {match: a, wasm: p}]", unexpected},
-		{"a.v3", "", "bind: a, routes: [{match: '*', wasm: p}, {match: a, version: 3, wasm: p}]", unexpected},
+		{"a.v3", "", "bind: a, routes: [{match: a, wasm: p}, {match: '*', version: 3, wasm: p}]", unexpected},
 		{"a.v3", "", "bind: a, routes: [{match: a, version: 2, wasm: p}]", unrouted},
 		{"a.v3", "a.v3", "bind: a, routes: [{match: a, version: 2, wasm: p}]", unrouted},
 		{"a.v3", "a.v3", "bind: a, wasm: p", ""},
