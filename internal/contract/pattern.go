@@ -19,8 +19,10 @@ const (
 	matchTimePerByte = time.Microsecond
 	// maxBacktracking bounds the memory of one match, in machine words.
 	maxBacktracking = 4 << 20
-	// unwatchedBytes is how much text the linear engine reads between two looks at the clock.
+	// The linear engine is fastest on a whole string, but can be stopped only while it reads
+	// a stream. So a text over unwatchedBytes is streamed, with a look at the clock now and then.
 	unwatchedBytes = 1024
+	runesPerLook   = 64
 )
 
 var errTooSlow = errors.New("the body takes too long to match against its schema's patterns: simplify them, or shorten its strings")
@@ -100,7 +102,7 @@ type timedReader struct {
 }
 
 func (r *timedReader) ReadRune() (rune, int, error) {
-	if r.runes++; r.late || r.runes%unwatchedBytes == 0 && time.Now().After(r.deadline) {
+	if r.runes++; r.late || r.runes%runesPerLook == 0 && time.Now().After(r.deadline) {
 		r.late = true
 		return 0, 0, io.EOF
 	}

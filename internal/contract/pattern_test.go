@@ -71,7 +71,7 @@ func TestPatternsGetBoundedTimeOnAnyBody(t *testing.T) {
 		"under not":        {`{"not":{"pattern":` + explosive + `}}`, as(80), "too long"},
 		"a name":           {`{"patternProperties":{` + explosive + `:false}}`, `{` + as(80) + `:1}`, "too long"},
 		"many quick ones":  {`{"items":{"not":{"pattern":` + explosive + `}}}`, list(5000, func(int) string { return as(19) }), "too long"},
-		"a wide pattern":   {`{"pattern":"` + strings.Repeat(`[ab]{1,1000}`, 30) + `c"}`, as(200_000), "too long"},
+		"a wide pattern":   {`{"pattern":"` + strings.Repeat(`[ab]{1,1000}`, 10) + `c"}`, as(200_000), "too long"},
 		"a regex as value": {`{"format":"regex"}`, as(maxRegexValue + 1), "valid regex"},
 		"no backtracking":  {`{"pattern":"^(a+)+b"}`, as(80), "must match"},
 	} {

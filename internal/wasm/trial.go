@@ -41,7 +41,7 @@ func init() {
 	if len(os.Args) == 4 && os.Args[1] == trialArgument {
 		size, _ := strconv.Atoi(os.Args[2]) // tryCompiling wrote it
 		runTrial(size, os.Args[3])
-		os.Exit(0)
+		syscall.Exit(0) // under the race detector, os.Exit would first sleep for a second
 	}
 }
 
