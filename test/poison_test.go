@@ -67,7 +67,7 @@ func TestMessageThatAloneIsUnavailableReachesTheDLQ(t *testing.T) {
 		return w.depth(ordersDLQ) > 0
 	})
 	w.wantReason(w.takeDeadLetters(ordersQueue, 1)[0], "503")
-	if len(h.logged("target paused")) > 0 {
+	if len(h.logged("handler paused")) > 0 {
 		t.Error("one message paused the target")
 	}
 }

@@ -55,7 +55,7 @@ func TestLogHoldsNoBodyPasswordOrSecret(t *testing.T) {
 	_, metrics := h.get("/metrics")
 	h.stop()
 
-	for _, event := range []string{"target paused", "row not published", "dead-lettered"} {
+	for _, event := range []string{"handler paused", "row not published", "dead-lettered"} {
 		if len(h.logged(event)) == 0 {
 			t.Errorf("the log says nothing of %q", event)
 		}

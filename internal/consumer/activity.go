@@ -54,7 +54,8 @@ func (c *Consumer) Activity() Activity {
 				t.Failures += calls
 			}
 		}
-		t.PausedAt, t.Cause = r.throttle.Pause()
+		state := r.throttle.State()
+		t.PausedAt, t.Cause = state.PausedAt, state.Cause
 		a.Targets = append(a.Targets, t)
 	}
 	return a
@@ -69,7 +70,9 @@ func (c *Consumer) observe() (metric.Registration, error) {
 	withoutID, err4 := m.Int64ObservableCounter("kzhost.messages.without_id", metric.WithDescription("Deliveries that have no id, and so no dedup."))
 	targetPaused, err5 := m.Int64ObservableGauge("kzhost.target.paused", metric.WithDescription("1 while the handler is paused and probed."))
 	queuePaused, err6 := m.Int64ObservableGauge("kzhost.queue.paused", metric.WithDescription("1 while an operator has paused the queue on this host."))
-	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
+	share, err7 := m.Float64ObservableGauge("kzhost.target.failure_share", metric.WithDescription("The share of the handler's latest calls that failed, from 0 to 1."))
+	limit, err8 := m.Int64ObservableGauge("kzhost.target.concurrency_limit", metric.WithDescription("Calls at once that the handler is allowed at present."))
+	if err := errors.Join(err1, err2, err3, err4, err5, err6, err7, err8); err != nil {
 		return nil, err
 	}
 	queue := attribute.String("queue", c.Queue.Name)
@@ -85,11 +88,13 @@ func (c *Consumer) observe() (metric.Registration, error) {
 			for kind := range outcomeKinds {
 				o.ObserveInt64(calls, r.calls[kind].Load(), metric.WithAttributes(queue, route, attribute.String("outcome", kind.String())))
 			}
-			since, _ := r.throttle.Pause()
-			o.ObserveInt64(targetPaused, gauge(!since.IsZero()), metric.WithAttributes(queue, route))
+			state, handler := r.throttle.State(), metric.WithAttributes(queue, route)
+			o.ObserveInt64(targetPaused, gauge(!state.PausedAt.IsZero()), handler)
+			o.ObserveFloat64(share, state.FailureShare, handler)
+			o.ObserveInt64(limit, int64(state.Limit), handler)
 		}
 		return nil
-	}, consumed.Inst(), results, calls, withoutID, targetPaused, queuePaused)
+	}, consumed.Inst(), results, calls, withoutID, targetPaused, queuePaused, share, limit)
 }
 
 func gauge(on bool) int64 {

@@ -55,7 +55,7 @@ type Consumer struct {
 	uncommitted *semaphore.Weighted // bytes of effects whose calls have ended
 	waitingRoom *semaphore.Weighted // half of the prefetch, for messages that wait unacked
 
-	warnOfNoID rate.Sometimes
+	warnOfNoID, warnOfWait, warnOfPanic rate.Sometimes
 
 	work context.Context // for what has begun
 
@@ -76,6 +76,8 @@ func New(work context.Context, opts Options) (c *Consumer, err error) {
 		uncommitted: semaphore.NewWeighted(broker.MaxHeldBytes),
 		waitingRoom: semaphore.NewWeighted(int64(opts.Queue.Prefetch / 2)),
 		warnOfNoID:  rate.Sometimes{Interval: time.Hour},
+		warnOfWait:  rate.Sometimes{Interval: time.Minute},
+		warnOfPanic: rate.Sometimes{Interval: time.Minute},
 		waitQueues:  map[string]bool{},
 	}
 	if opts.Queue.OrderBy != nil {

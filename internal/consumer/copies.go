@@ -34,7 +34,7 @@ func (c *Consumer) copyToDLQ(d *delivery, cause message.Outcome) error {
 		Detail:     cause.Detail,
 		Exchange:   d.exchange,
 		RoutingKey: d.message.RoutingKey,
-		Attempts:   d.history.attempts,
+		Attempts:   d.ticket.Attempts,
 		FailedAt:   time.Now(),
 	})
 	return c.copies.Do(c.work, copyRequest{Publishing: letter})

@@ -11,6 +11,7 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/deadletter"
 	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/throttle"
 )
 
 // delivery is a message in this process, with what is known of its past.
@@ -18,8 +19,8 @@ type delivery struct {
 	*broker.Delivery
 	message  message.Message
 	exchange string // that it was first published to
-	history  history
-	arrived  time.Time
+	ticket   throttle.Ticket
+	dueAt    time.Time // of its next try
 	route    *route
 	first    step  // of its walk
 	turn     *turn // on an ordered queue
@@ -27,23 +28,35 @@ type delivery struct {
 
 // receive is called for each delivery in the order of the queue.
 func (c *Consumer) receive(raw *broker.Delivery) *delivery {
-	d := &delivery{Delivery: raw, message: raw.Message(), exchange: raw.Exchange(), arrived: time.Now()}
+	d := &delivery{Delivery: raw, exchange: raw.Exchange()}
+	d.ticket.Arrived, d.ticket.Weight = time.Now(), d.weight(c.Queue.Prefetch)
+	key := c.read(d)
+	if c.order != nil {
+		c.order.join(d, key)
+	}
+	c.instruments.received(d)
+	return d
+}
+
+// read gives a delivery its message, its past and its first step, and returns its key on an ordered queue.
+func (c *Consumer) read(d *delivery) (key string) {
+	defer c.survive(d, func(fault message.Outcome) { d.first = step{action: deadLetter, cause: new(fault)} })
+	d.message = d.Message()
 	d.message.Queue = c.Queue.Name
-	if exchange, key, ok := deadletter.Origin(&raw.Received); ok {
+	if exchange, key, ok := deadletter.Origin(&d.Received); ok {
 		d.exchange, d.message.RoutingKey = exchange, key
 		d.hide(deadletter.IsFailureHeader)
 	}
 	d.hide(deadletter.IsNote)
-	if note, ok := raw.Headers()[deadletter.HeaderParked].(broker.Table); ok && note["queue"] == c.Queue.Name && raw.Exchange() == "" {
+	if note, ok := d.Headers()[deadletter.HeaderParked].(broker.Table); ok && note["queue"] == c.Queue.Name && d.Exchange() == "" {
 		d.readNote(note)
 	}
 	d.message.ID = c.Queue.MessageID.Of(&d.message)
 	if c.order != nil {
-		c.order.join(d)
+		key = c.order.by.Of(&d.message)
 	}
-	c.instruments.received(d)
 	d.first = c.admit(d)
-	return d
+	return key
 }
 
 // hide keeps headers that are kzhost's own bookkeeping from the handler.
@@ -58,22 +71,24 @@ func (d *delivery) note(due time.Time) broker.Table {
 		"queue":       d.message.Queue,
 		"exchange":    d.exchange,
 		"routing-key": d.message.RoutingKey,
-		"tries":       int64(d.history.tries),
-		"attempts":    int64(d.history.attempts),
-		"tried-at":    d.history.triedAt.UnixMilli(),
-		"excused":     d.history.excused,
+		"tries":       int64(d.ticket.Tries),
+		"attempts":    int64(d.ticket.Attempts),
+		"guilt":       int64(d.ticket.Guilt * 1000),
+		"tried-at":    d.ticket.FailedAt.UnixMilli(),
+		"excused":     d.ticket.Excused,
 		"due-at":      due.UnixMilli() + 1, // rounded up: never early
 	}
 }
 
 func (d *delivery) readNote(note broker.Table) {
 	d.exchange, d.message.RoutingKey = broker.Text(note["exchange"]), broker.Text(note["routing-key"])
-	d.history = history{
-		tries:    broker.Int(note["tries"]),
-		attempts: broker.Int(note["attempts"]),
-		triedAt:  time.UnixMilli(int64(broker.Int(note["tried-at"]))),
-		excused:  note["excused"] == true,
-		dueAt:    time.UnixMilli(int64(broker.Int(note["due-at"]))),
+	d.dueAt = time.UnixMilli(int64(broker.Int(note["due-at"])))
+	d.ticket.Record = throttle.Record{
+		Tries:    broker.Int(note["tries"]),
+		Attempts: broker.Int(note["attempts"]),
+		Guilt:    float64(max(broker.Int(note["guilt"]), 0)) / 1000,
+		FailedAt: time.UnixMilli(int64(broker.Int(note["tried-at"]))),
+		Excused:  note["excused"] == true,
 	}
 }
 
@@ -95,6 +110,6 @@ func (d *delivery) ids() []any {
 
 // weight returns how many places of the prefetch the delivery takes: one, or its
 // share of the bytes that a subscription may hold.
-func (d *delivery) weight(prefetch int) int64 {
-	return 1 + int64(len(d.Body()))*int64(prefetch)/broker.MaxHeldBytes
+func (d *delivery) weight(prefetch int) int {
+	return 1 + int(int64(len(d.Body()))*int64(prefetch)/broker.MaxHeldBytes)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/dedup"
 	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/throttle"
 	"github.com/kzhost/kzhost/internal/timing"
 )
 
@@ -26,6 +27,11 @@ type order struct {
 	remembered, recalled map[string]history
 }
 
+type history struct {
+	throttle.Record
+	dueAt time.Time
+}
+
 // turn is a delivery's place in the line of its key.
 type turn struct {
 	key      string
@@ -37,8 +43,8 @@ func newOrder(by message.Field) *order {
 	return &order{by: by, last: map[string]*turn{}, remembered: map[string]history{}}
 }
 
-func (o *order) join(d *delivery) {
-	d.turn = &turn{key: o.by.Of(&d.message)}
+func (o *order) join(d *delivery, key string) {
+	d.turn = &turn{key: key}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if before := o.last[d.turn.key]; before != nil {
@@ -47,7 +53,7 @@ func (o *order) join(d *delivery) {
 	}
 	o.last[d.turn.key] = d.turn
 	if past, known := o.recalled[d.message.ID]; known {
-		d.history = past
+		d.ticket.Record, d.dueAt = past.Record, past.dueAt
 		delete(o.recalled, d.message.ID) // a replay starts afresh
 	}
 }
@@ -56,7 +62,6 @@ func (o *order) join(d *delivery) {
 func (d *delivery) awaitTurn() {
 	if d.turn.previous != nil {
 		<-d.turn.previous
-		d.arrived = time.Now()
 	}
 }
 
@@ -75,8 +80,8 @@ func (o *order) leave(d *delivery) {
 func (o *order) remember(d *delivery) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if d.history.tries > 0 && d.message.ID != "" {
-		o.remembered[d.message.ID] = d.history
+	if d.ticket.Tries > 0 && d.message.ID != "" {
+		o.remembered[d.message.ID] = history{d.ticket.Record, d.dueAt}
 	}
 }
 

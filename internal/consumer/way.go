@@ -9,6 +9,7 @@ import (
 	"github.com/kzhost/kzhost/internal/dedup"
 	"github.com/kzhost/kzhost/internal/effect"
 	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/pg"
 	"github.com/kzhost/kzhost/internal/throttle"
 	"github.com/kzhost/kzhost/internal/timing"
 )
@@ -18,6 +19,8 @@ const (
 	askAgain = time.Second
 	// refreshAfter is a count of redeliveries, well below RabbitMQ 4's limit of 20.
 	refreshAfter = 5
+	// maxIdle is how long a delivery may stay unacked while it is neither in line nor being handled.
+	maxIdle = 30 * time.Second
 	// homelessWait is how long a message that the DLQ will not take stays away.
 	homelessWait = time.Minute
 )
@@ -80,7 +83,7 @@ func (c *Consumer) admit(d *delivery) step {
 // resume returns the first step of an admitted message whose turn has come.
 func (c *Consumer) resume(d *delivery) step {
 	s := step{action: try}
-	if remaining := time.Until(d.history.dueAt); remaining > 0 {
+	if remaining := time.Until(d.dueAt); remaining > 0 {
 		s = step{action: wait, delay: remaining}
 	}
 	if c.order == nil && d.Redeliveries() >= refreshAfter {
@@ -113,19 +116,41 @@ func (c *Consumer) try(ctx context.Context, d *delivery) step {
 	}
 	defer claim.Release(c.work)
 
-	permit, err := d.route.throttle.Acquire(ctx, d.history.past(), d.arrived)
-	if later, ok := errors.AsType[*throttle.LaterError](err); ok {
-		return step{action: wait, delay: later.After}
-	} else if err != nil {
-		return step{action: abandon}
+	// While the handler is paused a message that fails keeps its claim and its place in
+	// line, so one try can hold many calls.
+	var outcome message.Outcome
+	verdict := d.route.throttle.Enter(ctx, &d.ticket)
+	for verdict.Action == throttle.Call {
+		var ok bool
+		if outcome, ok = c.call(d, claim); !ok {
+			d.route.throttle.Leave(&d.ticket)
+			return step{action: try} // kzhost gave the call up, so it counts for nothing
+		}
+		if outcome.Kind == message.Done {
+			return step{action: ack, result: done}
+		}
+		verdict = d.route.throttle.Failed(ctx, &d.ticket, &outcome)
 	}
-	outcome, evidence, ok := c.call(d, claim, permit)
-	if !ok {
-		return step{action: try} // kzhost gave the call up, so it counts for nothing
+	switch verdict.Action {
+	case throttle.Wait:
+		c.explainWait(d, outcome.Summary)
+		return step{action: wait, delay: verdict.Delay}
+	case throttle.Park:
+		return step{action: park, delay: verdict.Delay}
+	case throttle.DeadLetter:
+		return step{action: deadLetter, cause: new(outcome)}
 	}
-	var s step
-	s, d.history = next(outcome, evidence, d.history, c.Queue)
-	return s
+	return step{action: abandon}
+}
+
+// explainWait tells why a message that has used its attempts is not dead-lettered.
+func (c *Consumer) explainWait(d *delivery, cause string) {
+	if d.ticket.Tries >= c.Queue.Retry.MaxAttempts && d.ticket.Attempts > 0 {
+		c.warnOfWait.Do(func() {
+			c.Log.Warn("a message keeps failing but is not dead-lettered yet: other calls fail too, so the handler may be at fault",
+				append(d.ids(), "calls", d.ticket.Tries, "cause", cause)...)
+		})
+	}
 }
 
 func (c *Consumer) claim(id string) (*dedup.Claim, error) {
@@ -135,54 +160,62 @@ func (c *Consumer) claim(id string) (*dedup.Claim, error) {
 	return c.Store.Claim(c.work, id)
 }
 
-// call calls the handler and, if that is done, completes the claim. It has no
-// outcome if the claim or the drain ended first.
-func (c *Consumer) call(d *delivery, claim *dedup.Claim, permit throttle.Permit) (o message.Outcome, e throttle.Evidence, ok bool) {
-	defer d.route.throttle.Return(&permit)
+// call calls the handler and, if that is done, completes the claim and tells the throttle.
+// It has no outcome if the claim or the drain ended first.
+func (c *Consumer) call(d *delivery, claim *dedup.Claim) (o message.Outcome, ok bool) {
 	claimed := claim.Context()
 	if claimed.Err() != nil {
-		return o, e, false
+		return o, false
 	}
-	d.message.Attempt = d.history.attempts + 1
-	ctx, cancel := context.WithTimeout(claimed, c.Queue.Timeout)
-	defer cancel()
-	ctx, end := c.instruments.process(ctx, d)
+	d.message.Attempt = d.ticket.Attempts + 1
+	ctx, end := c.instruments.process(claimed, d)
 	defer func() { end(o, ok) }()
 
-	if o = d.route.Handler.Handle(ctx, &d.message); o.Kind != message.Done {
-		if claimed.Err() != nil {
-			return o, e, false
-		}
-		return o, d.route.throttle.Report(&permit, o), true
+	o, effects := c.handle(ctx, d)
+	if o.Kind != message.Done {
+		return o, claimed.Err() == nil
 	}
-	effects, err := d.route.Effects.Calls(ctx, &d.message, o.Effects)
-	if err != nil {
-		o = effect.Outcome(err)
-		return o, d.route.throttle.Report(&permit, o), true
+	if len(effects) == 0 { // nothing of this message's can fail any more
+		d.route.throttle.Done(&d.ticket)
+		return o, claim.Complete(c.work, nil) == nil
 	}
 
-	// The target is free for the next call while this one's batch commits, as long
+	// The handler is free for the next call while this one's batch commits, as long
 	// as there is room for what that batch holds.
 	if size := o.Effects.Size(); size > 0 {
 		if c.uncommitted.Acquire(c.work, size) != nil {
-			return o, e, false
+			return o, false
 		}
 		defer c.uncommitted.Release(size)
 	}
-	d.route.throttle.Yield(&permit)
-	err = claim.Complete(c.work, effects)
+	d.route.throttle.Committing(&d.ticket)
+	err := claim.Complete(c.work, effects)
 	if _, failed := errors.AsType[*dedup.EffectError](err); failed {
-		o = effect.Outcome(err)
+		return effect.Outcome(err), true
 	} else if err != nil {
-		return o, e, false
+		return o, false
 	}
-	return o, d.route.throttle.Report(&permit, o), true
+	d.route.throttle.Done(&d.ticket)
+	return o, true
+}
+
+// handle returns the handler's outcome, and the SQL that must commit if that is done.
+func (c *Consumer) handle(ctx context.Context, d *delivery) (o message.Outcome, effects []pg.Call) {
+	defer c.survive(d, func(fault message.Outcome) { o = fault })
+	if o = d.route.Handler.Handle(ctx, &d.message); o.Kind != message.Done {
+		return o, nil
+	}
+	effects, err := d.route.Effects.Calls(ctx, &d.message, o.Effects)
+	if err != nil {
+		return effect.Outcome(err), nil
+	}
+	return o, effects
 }
 
 // wait spends a delay in the process if there is room, and otherwise in the
 // broker, so that messages that fail never crowd out the healthy ones.
 func (c *Consumer) wait(ctx context.Context, d *delivery, delay time.Duration) step {
-	weight := d.weight(c.Queue.Prefetch)
+	weight := int64(d.ticket.Weight)
 	if !c.waitingRoom.TryAcquire(weight) {
 		return step{action: park, delay: delay}
 	}
@@ -192,14 +225,14 @@ func (c *Consumer) wait(ctx context.Context, d *delivery, delay time.Duration) s
 
 // sitOut spends a delay in the process, unless that would hold the delivery too long.
 func (c *Consumer) sitOut(ctx context.Context, d *delivery, delay time.Duration) step {
-	if time.Since(d.arrived)+delay > throttle.MaxIdle {
+	if time.Since(d.ticket.Arrived)+delay > maxIdle {
 		return step{action: park, delay: delay}
 	}
 	return d.stay(ctx, delay)
 }
 
 func (d *delivery) stay(ctx context.Context, delay time.Duration) step {
-	d.history.dueAt = time.Now().Add(delay)
+	d.dueAt = time.Now().Add(delay)
 	timing.Sleep(ctx, delay)
 	return step{action: try}
 }
@@ -207,7 +240,6 @@ func (d *delivery) stay(ctx context.Context, delay time.Duration) step {
 // park moves the message to a wait queue, from which the broker returns it.
 func (c *Consumer) park(ctx context.Context, d *delivery, delay time.Duration) step {
 	if c.order != nil { // it would lose its place, so it stays and blocks its key
-		d.arrived = time.Now().Add(delay)
 		return d.stay(ctx, delay)
 	}
 	due := time.Now().Add(delay)
@@ -220,7 +252,7 @@ func (c *Consumer) park(ctx context.Context, d *delivery, delay time.Duration) s
 	if remaining := time.Until(due); remaining > 0 {
 		return step{action: park, delay: remaining}
 	}
-	d.arrived = time.Now() // it has nowhere else to go, so it may stay in line
+	d.ticket.Arrived = time.Now() // it has nowhere else to go, so it may stay in line
 	return step{action: try}
 }
 
@@ -230,10 +262,10 @@ func (c *Consumer) deadLetter(ctx context.Context, d *delivery, cause message.Ou
 		if !timing.Sleep(ctx, askAgain) {
 			return step{action: abandon}
 		}
-		if c.order == nil && time.Since(began) > throttle.MaxIdle {
+		if c.order == nil && time.Since(began) > maxIdle {
 			return step{action: park, delay: homelessWait}
 		}
 	}
-	c.Log.Warn("dead-lettered", append(d.ids(), "attempts", d.history.attempts, "cause", cause.Summary)...)
+	c.Log.Warn("dead-lettered", append(d.ids(), "attempts", d.ticket.Attempts, "cause", cause.Summary)...)
 	return step{action: ack, result: deadLettered}
 }

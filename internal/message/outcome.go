@@ -7,9 +7,9 @@ import (
 
 // Handler is what kzhost calls for each message: a webhook or a plugin.
 //
-// Handle is called concurrently and must not change m. Its context carries the
-// call's deadline and trace; Handle returns promptly once that context ends, with
-// a Failed outcome. The caller knows whether it cancelled the call itself.
+// Handle is called concurrently and must not change m. It keeps to its queue's
+// timeout, and returns promptly once its context ends, in both cases with a Failed
+// outcome. The caller knows whether it cancelled the call itself.
 type Handler interface {
 	Handle(ctx context.Context, m *Message) Outcome
 }
@@ -29,6 +29,8 @@ type Outcome struct {
 	RetryAfter time.Duration
 	// SlowDown, with Refused, says that the target is up but wants fewer calls.
 	SlowDown bool
+	// Offline, with Refused, says that no other message would have reached the handler either.
+	Offline bool
 	// Effects count only with Done.
 	Effects Effects
 }

@@ -116,9 +116,7 @@ func loadRehearsal(ctx context.Context, cfg *config.Config, q config.Queue, pool
 }
 
 func (r *rehearsal) call(ctx context.Context, m *message.Message, call *Invocation) {
-	callCtx, cancel := context.WithTimeout(ctx, r.queue.Timeout)
-	outcome := r.plugin.Handle(callCtx, m)
-	cancel()
+	outcome := r.plugin.Handle(ctx, m)
 	call.Logs = r.logs.take()
 	if outcome.Kind == message.Done {
 		affected, err := r.rehearse(ctx, m, outcome.Effects)

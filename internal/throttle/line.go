@@ -6,46 +6,45 @@ import (
 	"time"
 )
 
-// waiter is a message that waits for its turn.
-type waiter struct {
-	since  time.Time // of its delivery
-	rank   time.Time // in its line
-	line   *line     // nil once it is answered
-	answer chan error
-	permit Permit
+// line holds tickets in the order of their ranks.
+type line struct {
+	tickets []*Ticket
+	weight  int
 }
 
-// line holds waiters in the order of their ranks.
-type line []*waiter
-
-func (l *line) join(w *waiter, rank time.Time) {
-	w.line, w.rank = l, rank
-	*l = slices.Insert(*l, sort.Search(len(*l), func(i int) bool { return (*l)[i].rank.After(rank) }), w)
+func (l *line) join(t *Ticket, rank time.Time) {
+	t.line, t.rank = l, rank
+	l.weight += t.Weight
+	l.tickets = slices.Insert(l.tickets, sort.Search(len(l.tickets), func(i int) bool { return l.tickets[i].rank.After(rank) }), t)
 }
 
-func (l *line) first() *waiter {
-	if len(*l) == 0 {
+// leave takes the ticket out of its line, if it is in one.
+func (t *Ticket) leave() {
+	l := t.line
+	switch {
+	case l == nil:
+		return
+	case l.tickets[0] == t:
+		l.tickets[0], l.tickets = nil, l.tickets[1:]
+	default:
+		i := sort.Search(len(l.tickets), func(i int) bool { return !l.tickets[i].rank.Before(t.rank) })
+		i += slices.Index(l.tickets[i:], t)
+		l.tickets = slices.Delete(l.tickets, i, i+1)
+	}
+	l.weight -= t.Weight
+	t.line = nil
+}
+
+func (l *line) oldest() *Ticket {
+	if len(l.tickets) == 0 {
 		return nil
 	}
-	return (*l)[0]
+	return l.tickets[0]
 }
 
-// shorten sends away all but the first n, for that long.
-func (l *line) shorten(n int, away time.Duration) {
-	for len(*l) > n {
-		(*l)[len(*l)-1].leave(&LaterError{After: away})
+func (l *line) newest() *Ticket {
+	if len(l.tickets) == 0 {
+		return nil
 	}
-}
-
-func (w *waiter) leave(answer error) {
-	l := *w.line
-	if l[0] == w {
-		l[0], *w.line = nil, l[1:]
-	} else {
-		i := sort.Search(len(l), func(i int) bool { return !l[i].rank.Before(w.rank) })
-		i += slices.Index(l[i:], w)
-		*w.line = slices.Delete(l, i, i+1)
-	}
-	w.line = nil
-	w.answer <- answer
+	return l.tickets[len(l.tickets)-1]
 }

@@ -14,7 +14,7 @@ const (
 )
 
 // pace spaces calls evenly: at the configured rate, or at the lower one that the
-// target was seen to accept.
+// handler was seen to accept.
 type pace struct {
 	limit    float64 // calls a second; 0 for none
 	learned  float64 // the same
@@ -42,7 +42,7 @@ func (p *pace) begin(now time.Time) {
 	p.next = p.next.Add(time.Duration(float64(time.Second) / rate))
 }
 
-// done raises the pace: barely at first, while it is near what the target takes,
+// done raises the pace: barely at first, while it is near what the handler takes,
 // and then faster, until it doubles in about a second.
 func (p *pace) done(now time.Time) {
 	p.recent.add(now)

@@ -1,231 +1,199 @@
-// Package throttle decides when one target may be called: within its concurrency
-// and its rate, slower while it asks for that, and one probe at a time while it
-// seems to be down. It is what tells an outage from poison.
+// Package throttle decides when one handler is called, and what becomes of a message
+// that it fails. It keeps two promises: a message is dead-lettered only on evidence that
+// a healthy one would have got through, and the handler is not overloaded into failing.
+//
+// The decisions are in a pure model (model.go). It weighs failures in blame.go, latency in
+// limit.go and requests to slow down in pace.go, and picks the next call in schedule.go.
+// This file gives it a clock and a lock.
 package throttle
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
 )
 
+// logGap keeps a handler that fails on and off from filling the log.
+const logGap = 10 * time.Second
+
+// Ticket is one delivery's dealings with the throttle. Its owner may use the exported
+// fields until it calls Enter, and again after any step but Call.
+type Ticket struct {
+	Record
+	Arrived time.Time
+	Weight  int // the places of the prefetch that it takes
+
+	steps chan Step
+	line  *line
+	rank  time.Time
+
+	// These describe its latest call.
+	began    time.Time
+	inFlight int // as it began, itself included; 0 once it has ended
+	took     time.Duration
+	settled  bool
+	failure  *message.Outcome
+}
+
+// Step is what to do next with a message.
+type Step struct {
+	Action Action
+	Delay  time.Duration // of Wait and Park
+}
+
+// Action is the kind of a step.
+type Action uint8
+
+// The actions. After Call, the ticket must be passed to Done, Failed or Leave.
 const (
-	// MaxIdle is how long a delivery may stay unacked while nothing is being done
-	// for it. It is far below any consumer_timeout that RabbitMQ supports.
-	MaxIdle = 30 * time.Second
-	// maxQueued is the same for a delivery that is in line for a working target.
-	maxQueued = 10 * time.Minute
-	// maxCrowding is the same where a paused target shares its prefetch with others.
-	maxCrowding = time.Second
+	Abandon    Action = iota // the context has ended
+	Call                     // call the handler
+	Wait                     // enter again after the delay
+	Park                     // the same, but wait in the broker, to make room for others
+	DeadLetter               // give the message up
 )
 
-// LaterError tells the caller to wait elsewhere, so that other messages get a turn.
-type LaterError struct {
-	After time.Duration
+// State is what operators see of a handler.
+type State struct {
+	FailureShare float64
+	Limit        int       // on calls at once
+	PausedAt     time.Time // zero unless it is paused
+	Cause        string    // of the pause
 }
 
-func (*LaterError) Error() string { return "the target has no room for this message" }
-
-// Throttle guards one target.
+// Throttle guards one handler.
 type Throttle struct {
 	log *slog.Logger
-	// maxProbes bounds the tried messages that stay in line while the target is
-	// paused. More would fill the prefetch and keep the untried ones out.
-	maxProbes int
-	siblings  bool // other targets share the queue
 
-	mu             sync.Mutex
-	target         target
-	untried, tried line
-	timer          *time.Timer
-	cause          string // of the pause
-}
+	mu     sync.Mutex
+	model  model
+	timer  *time.Timer
+	wakeAt time.Time // zero unless the timer is set
 
-// Permit allows one call. It must be passed to Report or Return; only the first counts.
-type Permit struct {
-	began   time.Time
-	past    Past
-	yielded bool
-	ended   bool
-}
-
-// Past is what the throttle needs to know of a message.
-type Past struct {
-	Tried bool
-	// ExcusedAt is when its last try failed, if that was put down to the target.
-	ExcusedAt time.Time
-}
-
-// Evidence is what the target's other calls say about one that failed.
-type Evidence struct {
-	At time.Time
-	// Down says that, for all that is known, the target fails for every message.
-	Down bool
-	// LastDone is when the latest call that succeeded began.
-	LastDone time.Time
+	logged            State
+	slowed            bool
+	pauseLog, fallLog rate.Sometimes
 }
 
 // New returns the throttle for one of a queue's handlers.
 func New(q config.Queue, log *slog.Logger) *Throttle {
-	t := &Throttle{log: log, siblings: len(q.Routes) > 1, target: newTarget(q)}
-	lines := 1 // that share a quarter of the prefetch
-	if t.siblings {
-		lines = 2 * len(q.Routes)
-	}
-	t.maxProbes = min(max(q.Prefetch/4/lines, 1), 8)
-	return t
+	th := &Throttle{log: log, model: newModel(q, func(t *Ticket, s Step) { t.steps <- s })}
+	th.pauseLog.Interval, th.fallLog.Interval = logGap, logGap
+	return th
 }
 
-// Acquire waits for a turn to call the target with a message that was delivered
-// at since. It fails with a LaterError, or when ctx ends.
-func (t *Throttle) Acquire(ctx context.Context, past Past, since time.Time) (Permit, error) {
-	if ctx.Err() != nil {
-		return Permit{}, ctx.Err()
+// Enter puts a message in line, and waits for its next step.
+func (th *Throttle) Enter(ctx context.Context, t *Ticket) Step {
+	if t.steps == nil {
+		t.steps = make(chan Step, 1)
 	}
-	w := &waiter{since: since, answer: make(chan error, 1), permit: Permit{past: past}}
-	t.mu.Lock()
-	if past.Tried {
-		t.tried.join(w, time.Now()) // at the back, so that poison cannot take every probe
-	} else {
-		t.untried.join(w, since) // so that calls end in about the order of delivery, and one ack covers many
-	}
-	t.dispatch()
-	t.mu.Unlock()
+	th.tell(func(time.Time) { th.model.join(t) })
+	return th.await(ctx, t)
+}
 
+// Committing frees the call of a handler that is done, but whose effects may still fail.
+func (th *Throttle) Committing(t *Ticket) {
+	th.tell(func(now time.Time) { th.model.handlerReturned(now, t, true) })
+}
+
+// Done ends a call that succeeded, and with it the ticket.
+func (th *Throttle) Done(t *Ticket) {
+	th.tell(func(now time.Time) { th.model.settle(now, t, &message.Outcome{Kind: message.Done}) })
+}
+
+// Failed ends a call that did not succeed, and waits for the message's next step.
+func (th *Throttle) Failed(ctx context.Context, t *Ticket, o *message.Outcome) Step {
+	th.tell(func(now time.Time) { th.model.settle(now, t, o) })
+	return th.await(ctx, t)
+}
+
+// Leave ends a call that says nothing of the handler, because kzhost gave it up.
+func (th *Throttle) Leave(t *Ticket) {
+	th.tell(func(now time.Time) {
+		t.leave()
+		th.model.free(now, t)
+	})
+}
+
+// await begins no call once ctx has ended, but still returns a verdict that has been reached.
+func (th *Throttle) await(ctx context.Context, t *Ticket) (s Step) {
 	select {
-	case err := <-w.answer:
-		return w.permit, err
+	case s = <-t.steps:
+		if s.Action != Call || ctx.Err() == nil {
+			return s
+		}
 	case <-ctx.Done():
-		t.mu.Lock()
-		if w.line != nil {
-			w.leave(ctx.Err())
-		}
-		t.mu.Unlock()
-		if <-w.answer == nil {
-			t.Return(&w.permit)
-		}
-		return Permit{}, ctx.Err()
 	}
+	th.Leave(t)
+	if len(t.steps) > 0 {
+		s = <-t.steps
+	}
+	if s.Action != DeadLetter {
+		return Step{Action: Abandon}
+	}
+	return s
 }
 
-// Report ends a call and learns from its outcome.
-func (t *Throttle) Report(p *Permit, o message.Outcome) Evidence {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	wasPaused, wasSlowed := t.target.paused(), t.target.pace.slowed()
+// tell gives the model an event, and lets it take the steps that follow.
+func (th *Throttle) tell(event func(now time.Time)) {
+	th.mu.Lock()
+	defer th.mu.Unlock()
 	now := time.Now()
-	t.target.end(now, p, o)
-	switch paused := t.target.paused(); {
-	case paused && !wasPaused:
-		t.cause = o.Summary
-		t.log.Warn("target paused; probing it", "cause", o.Summary)
-	case wasPaused && !paused:
-		t.log.Info("target resumed")
-	}
-	if t.target.pace.slowed() && !wasSlowed {
-		t.log.Info("target asks for fewer calls; slowing down")
-	}
-	t.dispatch()
-	return Evidence{At: now, Down: t.target.paused() || t.target.stillExcuses(p.past), LastDone: t.target.lastDone}
-}
-
-// Return ends a call that says nothing of the target, because kzhost gave it up.
-func (t *Throttle) Return(p *Permit) {
-	if p.ended {
+	event(now)
+	wake := th.model.advance(now)
+	th.logChanges()
+	if wake.IsZero() || !th.wakeAt.IsZero() && !wake.Before(th.wakeAt) {
 		return
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.target.free(p)
-	t.dispatch()
-}
-
-// Yield frees the turn of a call that has returned, but whose outcome waits for
-// its completion. The permit must still be passed to Report or Return.
-func (t *Throttle) Yield(p *Permit) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.target.yield(time.Now(), p)
-	t.dispatch()
-}
-
-// Pause returns since when the target has been paused and why, or zero values.
-func (t *Throttle) Pause() (since time.Time, cause string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.target.paused() {
-		return since, ""
-	}
-	return t.target.pausedAt, t.cause
-}
-
-// dispatch answers every waiter whose time has come.
-func (t *Throttle) dispatch() {
-	now := time.Now()
-	wake := time.Second // to send away those that have waited too long
-	for w := t.first(); w != nil && t.target.hasRoom(); w = t.first() {
-		if wait := t.target.nextCall(w.permit.past.Tried).Sub(now); wait > 0 {
-			wake = min(wake, wait)
-			break
-		}
-		t.target.begin(now)
-		w.permit.began = now
-		w.leave(nil)
-	}
-	t.sendAway(now)
-	switch {
-	case t.first() == nil:
-	case t.timer == nil:
-		t.timer = time.AfterFunc(wake, t.wake)
-	default:
-		t.timer.Reset(wake)
+	if th.wakeAt = wake; th.timer == nil {
+		th.timer = time.AfterFunc(wake.Sub(now), th.wake)
+	} else {
+		th.timer.Reset(wake.Sub(now))
 	}
 }
 
-func (t *Throttle) wake() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.dispatch()
+func (th *Throttle) wake() {
+	th.tell(func(time.Time) { th.wakeAt = time.Time{} })
 }
 
-// first returns whose turn it is: the oldest, or an untried one as a probe,
-// since a tried one may be poison.
-func (t *Throttle) first() *waiter {
-	untried, tried := t.untried.first(), t.tried.first()
-	if untried == nil || tried != nil && !t.target.paused() && tried.since.Before(untried.since) {
-		return tried
+// State returns the handler's present state.
+func (th *Throttle) State() State {
+	th.mu.Lock()
+	defer th.mu.Unlock()
+	m := &th.model
+	if m.paused() {
+		return State{FailureShare: 1, Limit: 1, PausedAt: m.pausedAt, Cause: m.lastFailure.Summary}
 	}
-	return untried
+	return State{FailureShare: m.evidence.share(), Limit: m.allowed(time.Now())}
 }
 
-// sendAway makes room in the prefetch, and keeps a delivery from being held too long.
-func (t *Throttle) sendAway(now time.Time) {
-	if !t.target.paused() {
-		t.expire(now, 0, maxQueued, 0)
-		return
+func (th *Throttle) logChanges() {
+	m := &th.model
+	switch paused := m.paused(); {
+	case paused && th.logged.PausedAt.IsZero():
+		th.pauseLog.Do(func() {
+			th.logged.PausedAt = m.pausedAt
+			th.log.Warn("handler paused: it seems to be down, so messages wait and spend no attempts", "cause", m.lastFailure.Summary)
+		})
+	case !paused && !th.logged.PausedAt.IsZero():
+		th.logged.PausedAt = time.Time{}
+		th.log.Info("handler resumed")
 	}
-	away := t.target.pauseWait(now)
-	t.tried.shorten(t.maxProbes, away)
-	if !t.siblings {
-		t.expire(now, 0, MaxIdle, 0)
-		return
+	if l := &m.limit; l.calls < th.logged.Limit && !m.paused() {
+		th.fallLog.Do(func() {
+			th.log.Warn("fewer calls at once: they were getting slow enough to time out",
+				"limit", l.calls, "latency", fmt.Sprintf("%.2gs", l.latency), "timeout", m.queue.Timeout.String())
+		})
 	}
-	if !t.target.answers() {
-		t.untried.shorten(t.maxProbes, away)
+	if m.pace.slowed() && !th.slowed {
+		th.log.Info("handler asks for fewer calls; slowing down")
 	}
-	t.expire(now, t.maxProbes, maxCrowding, away)
-	t.expire(now, 0, MaxIdle, away)
-}
-
-// expire sends away those who have waited for longer than patience, but leaves keep in each line.
-func (t *Throttle) expire(now time.Time, keep int, patience, away time.Duration) {
-	for _, l := range [...]*line{&t.untried, &t.tried} {
-		for len(*l) > keep && now.Sub(l.first().since) > patience {
-			l.first().leave(&LaterError{After: away})
-		}
-	}
+	th.logged.Limit, th.slowed = m.limit.calls, m.pace.slowed()
 }

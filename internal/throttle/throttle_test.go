@@ -1,68 +1,65 @@
 package throttle
 
 import (
+	"bytes"
 	"context"
-	"errors"
 	"log/slog"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
 )
 
 func newThrottle(rate float64) *Throttle {
-	return New(config.Queue{Concurrency: 8, Prefetch: 128, Pause: true, Rate: rate}, slog.New(slog.DiscardHandler))
+	q := defaultQueue()
+	q.Concurrency, q.Rate = 8, rate
+	return New(q, slog.New(slog.DiscardHandler))
 }
 
-// call makes one call that takes no time.
-func call(t *testing.T, th *Throttle, tried bool, kind message.Kind) Evidence {
+func enter(t *testing.T, th *Throttle) *Ticket {
 	t.Helper()
-	permit, err := th.Acquire(t.Context(), Past{Tried: tried}, time.Now())
-	if err != nil {
-		t.Fatal(err)
+	ticket := &Ticket{Arrived: time.Now(), Weight: 1}
+	if s := th.Enter(t.Context(), ticket); s.Action != Call {
+		t.Fatalf("got %+v, want a call", s)
 	}
-	return th.Report(&permit, message.Outcome{Kind: kind})
+	return ticket
 }
 
-func pause(t *testing.T, th *Throttle, kind message.Kind) {
-	t.Helper()
-	for i := 1; i <= pauseAfter; i++ {
-		if paused := call(t, th, false, kind).Down; paused != (i == pauseAfter) {
-			t.Fatalf("paused is %t after %d failures", paused, i)
-		}
-	}
-}
-
-// load keeps 64 untried messages in line for d. It returns the count of calls,
-// and the most that ran at once.
-func load(t *testing.T, th *Throttle, d time.Duration, target func() message.Outcome) (calls, peak int64) {
+// load keeps 64 messages in line for d. It returns the count of calls, and the most that ran at once.
+func load(t *testing.T, th *Throttle, d, latency time.Duration, handler func() message.Outcome) (calls, peak int) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), d)
 	defer cancel()
 	var mu sync.Mutex
-	var running int64
+	var running int
+	call := func() message.Outcome {
+		mu.Lock()
+		defer mu.Unlock()
+		calls, running = calls+1, running+1
+		peak = max(peak, running)
+		outcome := handler()
+		mu.Unlock()
+		time.Sleep(latency)
+		mu.Lock()
+		running--
+		return outcome
+	}
 	var wg sync.WaitGroup
 	for range 64 {
 		wg.Go(func() {
 			for ctx.Err() == nil {
-				permit, err := th.Acquire(ctx, Past{}, time.Now())
-				if err != nil {
-					continue
+				ticket := &Ticket{Arrived: time.Now(), Weight: 1}
+				for s := th.Enter(ctx, ticket); s.Action == Call; {
+					o := call()
+					if o.Kind == message.Done {
+						th.Done(ticket)
+						break
+					}
+					s = th.Failed(ctx, ticket, &o)
 				}
-				mu.Lock()
-				calls, running = calls+1, running+1
-				peak = max(peak, running)
-				outcome := target()
-				mu.Unlock()
-				time.Sleep(5 * time.Millisecond)
-				mu.Lock()
-				running--
-				mu.Unlock()
-				th.Report(&permit, outcome)
 			}
 		})
 	}
@@ -70,140 +67,47 @@ func load(t *testing.T, th *Throttle, d time.Duration, target func() message.Out
 	return calls, peak
 }
 
-func always(kind message.Kind) func() message.Outcome {
-	return func() message.Outcome { return message.Outcome{Kind: kind} }
+const quick = 5 * time.Millisecond
+
+func always(o message.Outcome) func() message.Outcome {
+	return func() message.Outcome { return o }
 }
 
 func TestConcurrencyAndRateAreReachedAndKept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		if _, peak := load(t, newThrottle(0), time.Second, always(message.Done)); peak != 8 {
+		if _, peak := load(t, newThrottle(0), time.Second, quick, always(done)); peak != 8 {
 			t.Errorf("%d calls at once, want 8", peak)
 		}
-		if calls, _ := load(t, newThrottle(10), 10*time.Second, always(message.Done)); calls < 99 || calls > 101 {
+		if calls, _ := load(t, newThrottle(10), 10*time.Second, quick, always(done)); calls < 99 || calls > 101 {
 			t.Errorf("%d calls in 10 s at 10/s", calls)
 		}
 	})
 }
 
-func TestAnOutageIsProbedAFewTimesASecondAndThenResumed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		th := newThrottle(0)
-		pause(t, th, message.Unavailable)
-		if calls, peak := load(t, th, 10*time.Second, always(message.Refused)); calls < 20 || calls > 40 || peak != 1 {
-			t.Errorf("%d probes in 10 s, %d at once", calls, peak)
-		}
-		if _, peak := load(t, th, time.Second, always(message.Done)); peak != 8 || paused(th) {
-			t.Errorf("%d calls at once after the outage", peak)
-		}
-	})
-}
-
-func TestPoisonAmongHealthyMessagesPausesNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		th := newThrottle(0)
-		for range 10 {
-			for range pauseAfter - 1 {
-				call(t, th, false, message.Failed)
+func TestAnOutageIsProbedAFewTimesASecondAndEndsGradually(t *testing.T) {
+	for _, outage := range []message.Outcome{offline, refused, unavailable} {
+		synctest.Test(t, func(t *testing.T) {
+			th := newThrottle(0)
+			load(t, th, time.Second, quick, always(outage))
+			if calls, peak := load(t, th, 10*time.Second, quick, always(outage)); calls < 19 || calls > 41 || peak != 1 || th.State().PausedAt.IsZero() {
+				t.Errorf("%+v: %d probes in 10 s, %d at once", outage, calls, peak)
 			}
-			for range 50 {
-				if call(t, th, true, message.Failed).Down || call(t, th, false, message.Permanent).Down {
-					t.Fatal("paused")
-				}
+			time.Sleep(probeInterval)
+			if _, peak := load(t, th, rampStep+quick, quick, always(done)); peak > 2 {
+				t.Errorf("%+v: %d calls at once just after the outage", outage, peak)
 			}
-			call(t, th, false, message.Done)
-		}
-	})
-}
-
-func TestAPauseIsCarriedToAHostThatHasSeenNoSuccessSince(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		th := newThrottle(0)
-		call(t, th, false, message.Done)
-		time.Sleep(time.Second)
-		excused := Past{Tried: true, ExcusedAt: time.Now()}
-		retry := func() Evidence {
-			permit, _ := th.Acquire(t.Context(), excused, time.Now())
-			return th.Report(&permit, message.Outcome{})
-		}
-		for i := 1; i <= pauseAfter; i++ {
-			if !retry().Down || paused(th) != (i == pauseAfter) {
-				t.Fatalf("failure %d is blamed on its message, or paused is %t", i, paused(th))
+			if _, peak := load(t, th, time.Second, quick, always(done)); peak != 8 || th.State() != (State{th.State().FailureShare, 8, time.Time{}, ""}) {
+				t.Errorf("%+v: %d calls at once after the outage, and the state %+v", outage, peak, th.State())
 			}
-		}
-		time.Sleep(time.Second)
-		call(t, th, false, message.Done)
-		for range 2 * pauseAfter {
-			if retry().Down {
-				t.Fatal("poison is still excused after a success")
-			}
-		}
-	})
-}
-
-func TestASuccessThatCommitsLateEndsTheExcusesMadeMeanwhile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		th := newThrottle(0)
-		pause(t, th, message.Failed)
-		healthy, _ := th.Acquire(t.Context(), Past{}, time.Now())
-		th.Yield(&healthy)
-		excused := Past{Tried: true, ExcusedAt: call(t, th, true, message.Failed).At}
-		time.Sleep(time.Millisecond)
-		th.Report(&healthy, message.Outcome{Kind: message.Done})
-
-		poison, _ := th.Acquire(t.Context(), excused, time.Now())
-		if th.Report(&poison, message.Outcome{}).Down {
-			t.Error("poison is still excused")
-		}
-	})
-}
-
-func TestABurstOfPoisonIsPassedWithoutDelay(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		th, began := newThrottle(0), time.Now()
-		pause(t, th, message.Failed)
-		for range 1000 {
-			call(t, th, false, message.Failed)
-		}
-		if !call(t, th, false, message.Permanent).Down || time.Since(began) != 0 {
-			t.Errorf("untried messages took %s; paused: %t", time.Since(began), paused(th))
-		}
-		if call(t, th, true, message.Failed); time.Since(began) != probeInterval {
-			t.Errorf("a tried message followed after %s", time.Since(began))
-		}
-	})
-}
-
-func TestAPausedTargetSendsAwayWhatWouldClogThePrefetch(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		th := newThrottle(0)
-		pause(t, th, message.Failed)
-		hanging, _ := th.Acquire(t.Context(), Past{}, time.Now())
-		var sentAway atomic.Int64
-		for i := range 50 {
-			go func() {
-				_, err := th.Acquire(t.Context(), Past{Tried: i >= 10}, time.Now())
-				if _, later := errors.AsType[*LaterError](err); later {
-					sentAway.Add(1)
-				}
-			}()
-		}
-		time.Sleep(MaxIdle - time.Second)
-		if got := sentAway.Load(); got != 40-8 {
-			t.Errorf("%d were sent away, want all but 8 of the 40 tried ones", got)
-		}
-		time.Sleep(3 * time.Second)
-		if got := sentAway.Load(); got != 50 {
-			t.Errorf("%d are still held", 50-got)
-		}
-		th.Return(&hanging)
-	})
+		})
+	}
 }
 
 func TestARateLimiterIsFollowedClosely(t *testing.T) {
 	for _, limit := range []int{5, 50, 500} {
 		synctest.Test(t, func(t *testing.T) {
 			th, second, inSecond, accepted := newThrottle(0), int64(0), 0, 0
-			calls, _ := load(t, th, time.Minute, func() message.Outcome {
+			calls, _ := load(t, th, time.Minute, quick, func() message.Outcome {
 				if now := time.Now().Unix(); now != second {
 					second, inSecond = now, 0
 				}
@@ -211,44 +115,89 @@ func TestARateLimiterIsFollowedClosely(t *testing.T) {
 					return message.Outcome{Kind: message.Refused, SlowDown: true}
 				}
 				accepted++
-				return message.Outcome{Kind: message.Done}
+				return done
 			})
-			if accepted < limit*60*8/10 || int(calls) > accepted*12/10 {
+			if accepted < limit*60*8/10 || calls > accepted*12/10 {
 				t.Errorf("limit %d/s: %d accepted in a minute, of %d calls", limit, accepted, calls)
 			}
-			load(t, th, slowedFor+time.Second, always(message.Done))
-			if calls, _ := load(t, th, time.Second, always(message.Done)); calls < 1600 {
+			load(t, th, slowedFor+time.Second, quick, always(done))
+			if calls, _ := load(t, th, time.Second, quick, always(done)); calls < 1600 {
 				t.Errorf("limit %d/s: %d calls a second once it is gone", limit, calls)
 			}
 		})
 	}
 }
 
-func paused(th *Throttle) bool {
-	since, _ := th.Pause()
-	return !since.IsZero()
-}
-
-func TestTheOldestMessageDoesNotTakeEveryProbe(t *testing.T) {
+func TestTheFailuresOfOneCommitAreNotAStreak(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		th, delivered := newThrottle(0), time.Now()
-		pause(t, th, message.Failed)
-		ctx, cancel := context.WithTimeout(t.Context(), 4*probeInterval)
-		defer cancel()
-		var wg sync.WaitGroup
-		for age, kind := range []message.Kind{message.Done, message.Failed} {
-			wg.Go(func() {
-				time.Sleep(time.Duration(1-age) * time.Millisecond)
-				for ctx.Err() == nil {
-					if permit, err := th.Acquire(ctx, Past{Tried: true}, delivered.Add(-time.Duration(age))); err == nil {
-						th.Report(&permit, message.Outcome{Kind: kind})
-						time.Sleep(time.Millisecond)
-					}
+		th := newThrottle(0)
+		batch := make([]*Ticket, 400)
+		for i := range batch {
+			batch[i] = enter(t, th)
+			th.Committing(batch[i])
+			time.Sleep(time.Microsecond)
+		}
+		var failures sync.WaitGroup
+		for i := 19; i < len(batch); i += 20 {
+			failures.Go(func() {
+				if s := th.Failed(t.Context(), batch[i], &failed); s.Action != Wait || batch[i].Attempts != 1 {
+					t.Errorf("message %d got %+v, after %d attempts", i, s, batch[i].Attempts)
 				}
 			})
 		}
-		if wg.Wait(); paused(th) {
-			t.Error("the healthy message never had its turn")
+		synctest.Wait()
+		for i, ticket := range batch {
+			if i%20 != 19 {
+				th.Done(ticket)
+			}
+		}
+		failures.Wait()
+	})
+}
+
+func TestACommitThatHangsHoldsUpNoVerdictForLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		th, began := newThrottle(0), time.Now()
+		hanging := enter(t, th)
+		th.Committing(hanging)
+		if s := th.Failed(t.Context(), enter(t, th), &failed); s.Action != Wait || time.Since(began) > 2*maxCommit {
+			t.Errorf("got %+v after %v", s, time.Since(began))
+		}
+		if s := th.Failed(t.Context(), hanging, &failed); s.Action != Wait {
+			t.Errorf("got %+v", s)
+		}
+	})
+}
+
+func TestNoMessageIsHeldForOverTenMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		th, began := newThrottle(0), time.Now()
+		ticket, s := enter(t, th), Step{Action: Call}
+		for s.Action == Call {
+			s = th.Failed(t.Context(), ticket, &offline)
+		}
+		if held := time.Since(began); s.Action != Park || held < maxHeld || held > maxHeld+time.Second || ticket.Record != (Record{}) {
+			t.Errorf("got %+v after %v, with the record %+v", s, held, ticket.Record)
+		}
+	})
+}
+
+func TestTheLogSaysWhatChangedAndDoesNotFlood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		th, calls := New(defaultQueue(), slog.New(slog.NewTextHandler(&log, nil))), 0
+		load(t, th, time.Minute, quick, func() message.Outcome {
+			if calls++; calls%2 == 0 {
+				return done
+			}
+			return offline
+		})
+		load(t, th, time.Second, quick, always(done))
+		if pauses := strings.Count(log.String(), "handler paused"); pauses == 0 || pauses > 7 || strings.Count(log.String(), "handler resumed") != pauses {
+			t.Errorf("a handler that came and went for a minute left:\n%s", &log)
+		}
+		if load(t, th, time.Minute, 15*time.Second, always(done)); !strings.Contains(log.String(), "fewer calls at once") {
+			t.Errorf("a handler that got slow left:\n%s", &log)
 		}
 	})
 }

@@ -31,6 +31,7 @@ type instance struct {
 	retireAt   int // the size of memory past which it is not reused
 
 	call      call
+	timeout   timeout
 	turn      *turn
 	head      []byte      // of the call's message
 	headers   abi.Headers // scratch for encodeHead
@@ -48,7 +49,6 @@ type call struct {
 	budget     abi.Budget
 	answer     []byte // to the last query or request
 	setback    setback
-	queued     time.Duration // for a processor, since its first turn
 }
 
 func newInstance(program *program, grants *grants, log *guestLog) *instance {
@@ -60,7 +60,9 @@ func newInstance(program *program, grants *grants, log *guestLog) *instance {
 
 // run handles m, or only starts the instance if m is nil. It reports whether
 // the instance may serve another call.
-func (in *instance) run(ctx context.Context, m *message.Message) (outcome message.Outcome, reusable bool) {
+func (in *instance) run(ctx context.Context, m *message.Message, timeout time.Duration) (outcome message.Outcome, reusable bool) {
+	ctx, in.timeout = startTimeout(ctx, timeout)
+	defer in.timeout.stop()
 	in.call = call{ctx: ctx}
 	defer func() { in.call = call{} }()
 
@@ -158,9 +160,7 @@ func (in *instance) callEach(names ...string) (status uint32, err error) {
 // refuel runs each time the guest has burnt a tank of fuel.
 func (in *instance) refuel() {
 	if in.turn.lapsed.Load() {
-		began := time.Now()
-		in.turn = in.turn.renewed(in.call.ctx)
-		in.call.queued += time.Since(began)
+		in.timeout.suspend(func() { in.turn = in.turn.renewed(in.call.ctx) })
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/tetratelabs/wazero/sys"
 
@@ -95,9 +94,6 @@ func (in *instance) diagnose(err error, trap, stack, headline string) message.Ou
 		return failure("panic", printable(strings.TrimPrefix(headline, goPanic), maxReason))
 	case exited:
 		return failure("exit", fmt.Sprintf("it exited with status %d instead of returning", exit.ExitCode()))
-	case in.call.ctx.Err() != nil && in.call.queued > time.Second:
-		return interrupted(in.call.ctx, fmt.Sprintf("running, and had waited %s for a processor behind other long calls; lower concurrency, or raise timeout",
-			in.call.queued.Round(time.Second)))
 	case in.call.ctx.Err() != nil:
 		return interrupted(in.call.ctx, "running")
 	case in.call.reason != "":
@@ -113,7 +109,7 @@ func (in *instance) diagnose(err error, trap, stack, headline string) message.Ou
 // interrupted is the outcome of a call whose context ended.
 func interrupted(ctx context.Context, doing string) message.Outcome {
 	summary := "cancelled"
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 		summary = summaryTimeout
 	}
 	return failure(summary, "it was still "+doing)

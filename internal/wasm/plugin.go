@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"time"
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
@@ -23,6 +24,7 @@ type Plugin struct {
 	program *program
 	grants  *grants
 	pool    *pool
+	timeout time.Duration
 }
 
 // grants is all that a plugin can reach.
@@ -66,11 +68,9 @@ func newPlugin(ctx context.Context, program *program, q config.Queue, query mess
 	p := &Plugin{
 		grants:  grants,
 		program: program,
-		pool:    newPool(q.Concurrency, q.Timeout, func() *instance { return newInstance(program, grants, guestLog) }),
+		timeout: q.Timeout,
+		pool:    newPool(q.Concurrency, func() *instance { return newInstance(program, grants, guestLog) }),
 	}
-
-	ctx, cancel := context.WithTimeout(ctx, q.Timeout)
-	defer cancel()
 	if outcome := p.call(ctx, nil); outcome.Kind != message.Done {
 		p.pool.close()
 		return nil, errors.New(strings.TrimSpace(outcome.Reason + "\n" + outcome.Detail))
@@ -78,7 +78,7 @@ func newPlugin(ctx context.Context, program *program, q config.Queue, query mess
 	return p, nil
 }
 
-// Handle calls the plugin with m, and stops it when ctx ends.
+// Handle calls the plugin with m, and stops it when its timeout is up or ctx ends.
 func (p *Plugin) Handle(ctx context.Context, m *message.Message) message.Outcome {
 	return p.call(ctx, m)
 }
@@ -92,8 +92,9 @@ func (p *Plugin) call(ctx context.Context, m *message.Message) message.Outcome {
 	if err != nil {
 		return interrupted(ctx, "waiting for a free instance")
 	}
-	outcome, reusable := in.run(ctx, m)
-	p.pool.release(in, reusable)
+	reusable := false
+	defer func() { p.pool.release(in, reusable) }()
+	outcome, reusable := in.run(ctx, m, p.timeout)
 	return outcome
 }
 

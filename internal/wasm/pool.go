@@ -41,7 +41,7 @@ type pool struct {
 	closed bool
 }
 
-func newPool(concurrency int, timeout time.Duration, create func() *instance) *pool {
+func newPool(concurrency int, create func() *instance) *pool {
 	processors := int64(runtime.GOMAXPROCS(0))
 	overtime := &rota{processors: semaphore.NewWeighted(max(1, processors-1)), length: overtimeTurn}
 	overtime.next = overtime
@@ -49,12 +49,7 @@ func newPool(concurrency int, timeout time.Duration, create func() *instance) *p
 		create:      create,
 		concurrency: int64(concurrency),
 		calls:       semaphore.NewWeighted(int64(concurrency)),
-		rota: &rota{
-			processors: semaphore.NewWeighted(processors),
-			// A call behind nothing but endless loops still has half of its time left.
-			length: min(longestTurn, timeout/time.Duration(2*concurrency)),
-			next:   overtime,
-		},
+		rota:        &rota{processors: semaphore.NewWeighted(processors), length: longestTurn, next: overtime},
 	}
 }
 

@@ -2,7 +2,6 @@ package wasm
 
 import (
 	"runtime"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -64,14 +63,17 @@ func TestLongCallsComputeOnlyInTheirTurn(t *testing.T) {
 	wantDone(t, <-outcome)
 }
 
-func TestATimeoutBehindOtherLongCallsSaysSo(t *testing.T) {
+func TestATimeoutStandsStillWhileACallWaitsForAProcessor(t *testing.T) {
 	f := startGuest(t, goGuest, queue(""))
-	f.pool.rota.length = time.Millisecond
-	if !f.pool.rota.next.processors.TryAcquire(int64(max(1, runtime.GOMAXPROCS(0)-1))) {
+	f.pool.rota.length, f.timeout = time.Millisecond, time.Second
+	overtime, all := f.pool.rota.next.processors, int64(max(1, runtime.GOMAXPROCS(0)-1))
+	if !overtime.TryAcquire(all) {
 		t.Fatal("overtime is taken")
 	}
-	if got := f.sendWithin(4*time.Second, "loop", ""); !strings.Contains(got.Reason, "lower concurrency") {
-		t.Errorf("got %+v", got)
+	time.AfterFunc(2*f.timeout, func() { overtime.Release(all) })
+	wantDone(t, f.send("compute", "100ms"))
+	if got := f.send("loop", ""); got.Reason != "timeout: it was still running" {
+		t.Errorf("an endless loop got %+v", got)
 	}
 }
 
@@ -110,7 +112,7 @@ func TestInstanceIsReusedUntilItGrowsTooLarge(t *testing.T) {
 func TestSpareInstancesAreClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var made []*instance
-		p := newPool(8, patience, func() *instance {
+		p := newPool(8, func() *instance {
 			made = append(made, newInstance(new(program), nil, nil))
 			return made[len(made)-1]
 		})

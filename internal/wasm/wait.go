@@ -1,6 +1,7 @@
 package wasm
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -38,8 +39,9 @@ func (in *instance) query(stack []uint64) {
 		stack[0] = in.answer(abi.Error, []byte("the plugin made a query, and there is no database to ask"), "")
 		return
 	}
-	in.turn.giveWay()
-	rows, err := in.grants.query(in.call.ctx, statement)
+	ctx, cancel := in.beginWait()
+	defer cancel()
+	rows, err := in.grants.query(ctx, statement)
 	switch {
 	case in.outOfTime():
 		panic(stoppedWhile("waiting for a query"))
@@ -64,17 +66,24 @@ func (in *instance) http(stack []uint64) {
 		stack[0] = in.answer(abi.Error, []byte(err.Error()), "")
 		return
 	}
-	in.turn.giveWay()
-	result, answer := fetch.Do(in.call.ctx, in.grants.egress, request)
+	ctx, cancel := in.beginWait()
+	defer cancel()
+	result, answer := fetch.Do(ctx, in.grants.egress, request)
 	if in.outOfTime() {
 		panic(stoppedWhile("waiting for an HTTP response"))
 	}
 	stack[0] = in.answer(result, answer, "the plugin cannot connect to a host")
 }
 
+// beginWait gives way, and returns a context that tells servers and sockets the call's deadline.
+func (in *instance) beginWait() (context.Context, context.CancelFunc) {
+	in.turn.giveWay()
+	return context.WithDeadline(in.call.ctx, in.timeout.deadline)
+}
+
 // outOfTime also reads the clock: a socket's deadline may pass a moment before its context ends.
 func (in *instance) outOfTime() bool {
-	if deadline, ok := in.call.ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+	if time.Until(in.timeout.deadline) <= 0 {
 		<-in.call.ctx.Done()
 	}
 	return in.call.ctx.Err() != nil

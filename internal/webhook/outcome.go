@@ -39,7 +39,7 @@ func tokenless(ctx context.Context, g grant) message.Outcome {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return abandoned(ctx)
 	}
-	return message.Outcome{Kind: message.Refused, Summary: "no token: " + g.failure, Reason: "no token: " + g.failure}
+	return message.Outcome{Kind: message.Refused, Offline: true, Summary: "no token: " + g.failure, Reason: "no token: " + g.failure}
 }
 
 // unconnected is the outcome of a call that got no connection, its deadline's passing included.
@@ -55,7 +55,7 @@ func unreachable(err error) message.Outcome {
 }
 
 func notConnected(summary, reason string) message.Outcome {
-	return message.Outcome{Kind: message.Refused, Summary: "cannot connect: " + summary, Reason: oneLine("cannot connect: " + reason)}
+	return message.Outcome{Kind: message.Refused, Offline: true, Summary: "cannot connect: " + summary, Reason: oneLine("cannot connect: " + reason)}
 }
 
 // networkCause says why there is no connection in words that may be logged, or returns "".

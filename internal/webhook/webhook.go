@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
@@ -19,6 +20,7 @@ type Webhook struct {
 	pool      *pool
 	leavePool func()
 	limits    connectLimits
+	timeout   time.Duration
 	bearer    *bearer // nil without oauth2 and token-file
 	statuses  map[int]message.Kind
 	secrets   redactor
@@ -38,7 +40,7 @@ func New(q config.Queue, userAgent string, pools *Pools) (*Webhook, error) {
 			return nil, err
 		}
 	}
-	w := &Webhook{limits: connectLimitsOf(q), statuses: cfg.Statuses, secrets: newRedactor(u, proxy, cfg.Headers)}
+	w := &Webhook{timeout: q.Timeout, limits: connectLimitsOf(q), statuses: cfg.Statuses, secrets: newRedactor(u, proxy, cfg.Headers)}
 	if w.request, err = newRequest(u, proxy, cfg, userAgent); err != nil {
 		return nil, err
 	}
@@ -68,6 +70,8 @@ func parseURL(key string, text config.Secret) (*url.URL, error) {
 // Handle sends m and judges the answer. When ctx ends, the connection is closed,
 // which is how the receiver learns that the call was abandoned.
 func (w *Webhook) Handle(ctx context.Context, m *message.Message) message.Outcome {
+	ctx, cancel := context.WithTimeout(ctx, w.timeout)
+	defer cancel()
 	if err := ctx.Err(); err != nil {
 		return unconnected(ctx, err)
 	}
