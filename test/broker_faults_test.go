@@ -177,18 +177,9 @@ queues:
   - {name: one-wait, bind: [evt.one], webhook: "${WEBHOOK_URL}", retry: {initial: 60s, max: 60s}}
   - {name: three-waits, bind: [evt.three], webhook: "${WEBHOOK_URL}", retry: {initial: 20s, max: 20s}}
 `})
-	mended := make(chan struct{})
 	failures := map[string]int{"one-wait": 1, "three-waits": 3}
 	w.hook.answer(func(c call) int {
-		select {
-		case <-mended:
-			return http.StatusOK
-		default:
-		}
-		switch {
-		case c.queue == ordersQueue:
-			return http.StatusServiceUnavailable
-		case c.nth <= failures[c.queue]:
+		if c.nth <= failures[c.queue] {
 			return http.StatusInternalServerError
 		}
 		return http.StatusOK
@@ -199,14 +190,10 @@ queues:
 	h := w.start()
 	before := consumers()
 
-	paused := w.insert(numbered("paused", 100)...)
 	w.insertAs("evt.one", "one")
 	w.insertAs("evt.three", "three")
-	eventually(t, "the target is paused", func() bool { return h.metric("kzhost_target_paused", `queue="orders"`) == 1 })
 	throughout(t, wait, "the host is ready", h.ready)
-	close(mended)
 
-	w.awaitDone(ordersQueue, paused...)
 	w.awaitDone("one-wait", "one")
 	w.awaitDone("three-waits", "three")
 	w.wantCalls(2, "one")

@@ -76,7 +76,7 @@ func TestAwkwardDeadLettersArriveOnceAndOutliveListing(t *testing.T) {
 	w := newWorld(t, setup{
 		binary: fastBinary(t),
 		config: "queues: [{name: bystander, bind: [evt.other]}]",
-		queue:  "retry: {max-attempts: 2}\nprefetch: 1\nconcurrency: 1", // no room to wait, so each passes through a wait queue
+		queue:  "retry: {max-attempts: 2}\npause: false\nprefetch: 1\nconcurrency: 1", // no room to wait, so each passes through a wait queue
 	})
 	w.hook.answer(func(c call) int {
 		return c.reply(http.StatusInternalServerError, "text/plain", strings.Repeat("e", mebibyte))

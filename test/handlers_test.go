@@ -20,7 +20,7 @@ func (c call) stream(chunk int, pause time.Duration) int {
 
 func TestAnswerThatIsNoSuccessIsNeverCountedAsDone(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, setup{binary: fastBinary(t), queue: "timeout: 3s\nretry: {max-attempts: 1}"})
+	w := newWorld(t, setup{binary: fastBinary(t), queue: "timeout: 3s\nretry: {max-attempts: 1}\npause: false"})
 	w.hook.answer(func(c call) int {
 		switch c.id {
 		case "redirect":

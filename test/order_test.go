@@ -51,6 +51,9 @@ func (w *world) wantOrder(ids []string) {
 	succeededAt := map[string]time.Time{}
 	for _, c := range w.hook.calls() {
 		line := lines[accountOf(c.id)]
+		if line == nil {
+			continue
+		}
 		if len(line) > 1 && c.id == line[1] {
 			if at := succeededAt[line[0]]; at.IsZero() || c.began.Before(at) {
 				w.t.Fatalf("%s was called before %s had succeeded", c.id, line[0])
@@ -124,11 +127,12 @@ func TestAWaitingMessageBlocksItsKeyAlone(t *testing.T) {
 func TestKeysRunInParallel(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{queue: orderedQueue})
-	release := make(chan struct{})
+	h := w.start()
+	h.warmUp()
+	release, before := make(chan struct{}), w.hook.callCount()
 	w.hook.answer(func(c call) int { c.hold(release); return http.StatusOK })
-	w.start()
 	ids := w.publishInOrder(inTurns(20, 1, 3)...)
-	eventually(t, "each key has a call open", func() bool { return w.hook.callCount() >= 20 })
+	eventually(t, "each key has a call open", func() bool { return w.hook.callCount() >= before+20 })
 	close(release)
 	w.awaitHandled(ids...)
 	w.wantOrder(ids)

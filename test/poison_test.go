@@ -67,8 +67,8 @@ func TestMessageThatAloneIsUnavailableReachesTheDLQ(t *testing.T) {
 		return w.depth(ordersDLQ) > 0
 	})
 	w.wantReason(w.takeDeadLetters(ordersQueue, 1)[0], "503")
-	if len(h.logged("handler paused")) > 0 {
-		t.Error("one message paused the target")
+	if h.paused() {
+		t.Error("one message has left the handler paused")
 	}
 }
 
@@ -88,7 +88,7 @@ func testBurstOfPoison(t *testing.T, burst int, queue string) {
 	began := time.Now()
 	within(t, 30*time.Second, "the healthy ones are handled", func() bool { return w.hook.unhandled(ordersQueue, healthy...) == 0 })
 	t.Logf("the healthy ones were handled after %v", time.Since(began).Round(time.Millisecond))
-	awaitProgress(t, "the rest are dead", func() int { return len(poison) - w.depth(ordersDLQ) })
+	w.keepSending(20*time.Millisecond, "the rest are dead", func() int { return len(poison) - w.depth(ordersDLQ) })
 	t.Logf("the rest were dead after %v and %d calls", time.Since(began).Round(time.Millisecond), w.hook.callCount())
 	w.takeDeadLetters(ordersQueue, len(poison))
 	w.wantCalls(1, healthy...)

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -21,6 +22,17 @@ func (h *webhook) holdFirstCalls(status int, ids ...string) (release func()) {
 		return status
 	})
 	return func() { close(released) }
+}
+
+// warmUp sends healthy messages until the host allows its one handler the default concurrency.
+func (h *host) warmUp() {
+	h.w.t.Helper()
+	sent := 0
+	eventually(h.w.t, "all of the concurrency is allowed", func() bool {
+		sent++
+		h.w.awaitDone(ordersQueue, h.w.publish(fmt.Sprint("warm-", sent))...)
+		return h.metric("kzhost_target_concurrency_limit") == 32
+	})
 }
 
 // awaitMessages waits until at least n deliveries have ended with that result.

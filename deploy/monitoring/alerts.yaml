@@ -66,6 +66,17 @@ groups:
           summary: "The handler for {{ $labels.route }} on {{ $labels.queue }} is down, and its messages wait."
           runbook: docs/operations.md#a-handler-or-a-queue-is-paused
 
+      - alert: KzhostHandlerFailing
+        expr: |
+          max by (job, queue, route) (avg_over_time(kzhost_target_failure_share[5m])) > 0.4
+          and sum by (job, queue, route) (rate(kzhost_calls_total{outcome!~"done|permanent"}[5m])) > 0
+          and max by (job, queue, route) (min_over_time(kzhost_target_paused[5m])) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The handler for {{ $labels.route }} on {{ $labels.queue }} fails {{ $value | humanizePercentage }} of its calls."
+          runbook: docs/operations.md#a-handler-or-a-queue-is-paused
+
       - alert: KzhostQueueLeftPaused
         expr: max by (job, queue) (kzhost_queue_paused) == 1
         for: 1h

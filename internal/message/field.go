@@ -1,6 +1,7 @@
 package message
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"regexp"
@@ -53,7 +54,7 @@ func (f Field) Of(m *Message) string {
 // string loses its quotes; any other JSON stands as it was written.
 //
 // It fails if the value may well be in the body but cannot be got at. A body that is
-// empty, or is of another type such as text/csv, just has none.
+// plainly no JSON object or array, or is of another type such as text/csv, just has none.
 func (f Field) Read(m *Message) (string, error) {
 	switch f.Source {
 	case FromRoutingKey:
@@ -70,7 +71,7 @@ func (f Field) Read(m *Message) (string, error) {
 		return pointedAt(content, f.Name), nil
 	case m.Format().Unknown:
 		return "", errors.New("the body is not JSON, and has an encoding that kzhost does not know")
-	case m.MayBeJSON():
+	case m.MayBeJSON() && bytes.IndexAny(bytes.TrimSpace(content), "{[") == 0:
 		return "", errors.New("the body is not JSON")
 	}
 	return "", nil

@@ -215,6 +215,9 @@ func (m *model) excuse(now time.Time, t *Ticket) {
 	}
 	if m.paused() && t.failure.RetryAfter <= 0 {
 		m.join(t) // it keeps its place, so that the handler resumes with the oldest
+		if t.took >= m.queue.Timeout {
+			m.pace.hold(now.Add(probeInterval)) // it may be next, and the handler must first learn that its call has ended
+		}
 	} else {
 		m.wait(t, min(max(m.backoff(t.Tries), minFreeWait), maxFreeWait))
 	}
@@ -244,7 +247,7 @@ func (m *model) pause(now time.Time, last *Ticket) {
 	if m.paused() {
 		return
 	}
-	m.pausedAt, m.oldestDue = now, now.Add(probeInterval)
+	m.pausedAt, m.oldestDue, m.otherDue = now, now.Add(probeInterval), m.mayBePoison()
 	if last.took >= m.queue.Timeout {
 		m.limit.forget() // it may have been the cause
 	}
@@ -253,6 +256,6 @@ func (m *model) pause(now time.Time, last *Ticket) {
 func (m *model) resume(now time.Time) {
 	if m.paused() {
 		m.pausedAt, m.resumedAt = time.Time{}, now
-		m.probe, m.otherDue = nil, false
+		m.probe = nil
 	}
 }

@@ -25,6 +25,13 @@ type pace struct {
 
 func (p *pace) slowed() bool { return p.learned > 0 }
 
+// hold lets no call begin before that time.
+func (p *pace) hold(until time.Time) {
+	if p.next.Before(until) {
+		p.next = until
+	}
+}
+
 func (p *pace) begin(now time.Time) {
 	if p.slowed() && now.Sub(p.slowedAt) > slowedFor {
 		p.learned = 0
@@ -36,9 +43,7 @@ func (p *pace) begin(now time.Time) {
 	if rate == 0 {
 		return
 	}
-	if earliest := now.Add(-catchUp); p.next.Before(earliest) {
-		p.next = earliest
-	}
+	p.hold(now.Add(-catchUp))
 	p.next = p.next.Add(time.Duration(float64(time.Second) / rate))
 }
 

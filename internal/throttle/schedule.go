@@ -49,18 +49,19 @@ func (m *model) next(now time.Time) *Ticket {
 // in order. But if the handler sees it, it may be poison, and so may all that arrived with
 // it. So each time that it has failed, the message that is least like it follows.
 func (m *model) nextProbe(now time.Time) *Ticket {
-	otherDue := m.otherDue
+	oldest, newest := m.oldest(), m.untried.newest()
+	otherDue := m.otherDue && !m.lastFailure.Offline
 	m.otherDue = false
-	oldest := m.oldest()
 	switch {
+	case otherDue && newest != nil:
+		return newest
+	case otherDue && len(m.tried.tickets) > 1:
+		return slices.MinFunc(m.tried.tickets[1:], func(a, b *Ticket) int { return a.FailedAt.Compare(b.FailedAt) })
 	case oldest != nil && !now.Before(m.oldestDue):
 		m.oldestDue = time.Time{}
 		return oldest
-	case m.lastFailure.Offline:
-	case m.untried.newest() != nil && (otherDue || m.mayBePoison()):
-		return m.untried.newest()
-	case otherDue && len(m.tried.tickets) > 1:
-		return slices.MinFunc(m.tried.tickets[1:], func(a, b *Ticket) int { return a.FailedAt.Compare(b.FailedAt) })
+	case m.mayBePoison():
+		return newest
 	}
 	return nil
 }
