@@ -2,6 +2,7 @@
 # make build    bin/kzhost
 # make test     every quick test, with the race detector
 # make faults   crashes and outages too, through the binary
+# make promises those of them that docs/guarantees.md cites
 # make soak     200,000 events through a schedule of faults; SEED=n picks another
 # make bench    kzhost beside its peers; BENCH='-h' lists the options
 # make lint     gofmt, golangci-lint and go vet
@@ -35,7 +36,7 @@ chosen := KZDEV_RABBITMQ_BIN="$(call where,rabbitmq)" KZDEV_POSTGRES_BIN="$(call
 unexport KZTEST_BROKER_URL KZTEST_MANAGEMENT_URL KZTEST_DATABASE_URL
 endif
 
-.PHONY: build demo test faults soak bench lint release test-install vulncheck servers test-tools
+.PHONY: build demo test faults promises soak bench lint release test-install vulncheck servers test-tools
 
 build:
 	CGO_ENABLED=0 go build -o bin/kzhost ./cmd/kzhost
@@ -52,6 +53,9 @@ test: test-tools
 faults: test-tools
 	@$(install) pgbouncer
 	$(chosen) $(with-servers) go test -tags faults -count=1 -timeout 60m ./test/... ./internal/testenv
+
+promises: test-tools
+	$(chosen) $(with-servers) go test -tags faults -count=1 -timeout 30m ./test -run "^($$(grep -o 'Test[A-Z][A-Za-z]*' docs/guarantees.md | paste -sd '|' -))$$"
 
 soak: test-tools
 	$(chosen) $(with-servers) go test -tags faults -count=1 -timeout 60m -v -run TestSoak ./test/ -args -soak.events=200000 -soak.seed=$(SEED)

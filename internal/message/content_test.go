@@ -167,7 +167,8 @@ func TestAFieldThatCannotBeGotAtIsAnError(t *testing.T) {
 		{Message{ContentEncoding: "UTF-32", Body: []byte("\x00\x00\x001")}, "utf-32, which kzhost cannot read"},
 		{Message{ContentType: "text/plain", ContentEncoding: "lz4", Body: gzipped}, "an encoding that kzhost does not know"},
 		{Message{ContentType: "application/json", Body: []byte(`{"id": 1, "sum": NaN}`)}, "not JSON"},
-		{Message{Body: gzipped}, "not JSON"},
+		{Message{Body: []byte(` [{"id": 1},`)}, "not JSON"},
+		{Message{Body: []byte("id 1")}, ""},
 		{Message{ContentType: "text/csv", Body: []byte("id;sum")}, ""},
 		{Message{ContentType: "application/json"}, ""},
 	} {
