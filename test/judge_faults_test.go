@@ -60,7 +60,7 @@ func buggyBinary(t *testing.T) string {
 			if !head.Match(source) {
 				t.Fatalf("%s has no method %s", bug.file, bug.function)
 			}
-			overlay.Replace[path] = filepath.Join(dir, filepath.Base(path))
+			overlay.Replace[path] = filepath.Join(dir, filepath.Base(path)+".txt") // or go would take it for a package
 			panics := fmt.Sprintf(`$0 if %s.ID == %q { panic("quoting " + string(%[1]s.Body)) }`, bug.message, bug.id)
 			must(t, os.WriteFile(overlay.Replace[path], head.ReplaceAll(source, []byte(panics)), 0o644))
 		}
