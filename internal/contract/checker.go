@@ -2,10 +2,13 @@ package contract
 
 import (
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+
+	"github.com/kzhost/kzhost/internal/timing"
 )
 
 const (
@@ -84,23 +87,33 @@ func (k *checker) timePatterns(s *schema) {
 
 // validate checks a decoded body, which had so many values and bytes.
 func (k *checker) validate(body any, values, bytes int) error {
-	once := func() error {
+	within := func(limit allowance) error {
 		k.steps = min(baseSteps+stepsPerValue*(values+bytes/bytesPerStep), maxSteps)
-		k.matching, k.failures = allowanceFor(bytes), 0
+		k.matching, k.failures = limit, 0
 		return stoppable(func() error { return k.root.Validate(body) })
 	}
-	// The clock also runs while the host is suspended or starved, which is not the body's fault.
-	if err := once(); !errors.Is(err, errTooSlow) {
+	allowed := allowanceFor(bytes)
+	if err := within(allowed); !errors.Is(err, errTooSlow) {
 		return err
 	}
-	return once()
+	// Matches are stopped by the clock, which also runs while a busy host gives this check no
+	// processor. That is not the body's fault, so the check is repeated with ever more time,
+	// until it ends or has really computed for as long as is allowed.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	for limit := allowed + allowed/4; ; limit *= 2 {
+		start := timing.ThreadTime()
+		if err := within(limit); !errors.Is(err, errTooSlow) || allowance(timing.ThreadTime()-start) >= allowed {
+			return err
+		}
+	}
 }
 
 // stoppable runs work that calls the library, which only a panic can stop.
 func stoppable(work func() error) (err error) {
 	defer func() {
 		cause := recover()
-		if stop, _ := cause.(error); errors.Is(stop, errTooCostly) || errors.Is(stop, errTooSlow) {
+		if stop, _ := cause.(error); errors.Is(stop, errTooCostly) || errors.Is(stop, errTooSlow) || errors.Is(stop, errTooDeep) {
 			err = stop
 		} else if cause != nil {
 			panic(cause)

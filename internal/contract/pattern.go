@@ -25,7 +25,10 @@ const (
 	runesPerLook   = 64
 )
 
-var errTooSlow = errors.New("the body takes too long to match against its schema's patterns: simplify them, or shorten its strings")
+var (
+	errTooSlow = errors.New("the body takes too long to match against its schema's patterns: simplify them, or shorten its strings")
+	errTooDeep = errors.New("a string in the body takes too much memory to match against its pattern: simplify that, or shorten the string")
+)
 
 // pattern is a regular expression of ECMA-262, the dialect that JSON Schema names.
 //
@@ -74,21 +77,28 @@ func (p *pattern) MatchString(text string) bool {
 	return timedPattern{p, new(allowanceFor(len(text)))}.MatchString(text)
 }
 
-// match's answer means nothing unless it was in time.
-func (p *pattern) match(text string, limit time.Duration) (matched, inTime bool) {
+// match fails with errTooSlow or errTooDeep.
+func (p *pattern) match(text string, limit time.Duration) (bool, error) {
 	switch {
 	case p.linear == nil:
 		re, _ := p.backtrackers.Get().(*regexp2.Regexp)
 		defer p.backtrackers.Put(re)
 		re.MatchTimeout = limit
 		matched, err := re.MatchString(text)
-		return matched, err == nil
+		if errors.Is(err, regexp2.ErrMatchTimeout) {
+			return false, errTooSlow
+		} else if err != nil {
+			return false, errTooDeep
+		}
+		return matched, nil
 	case len(text) <= unwatchedBytes:
-		return p.linear.MatchString(text), true
+		return p.linear.MatchString(text), nil
 	default:
 		reader := &timedReader{text: strings.NewReader(text), deadline: time.Now().Add(limit)}
-		matched = p.linear.MatchReader(reader)
-		return matched, !reader.late
+		if matched := p.linear.MatchReader(reader); !reader.late {
+			return matched, nil
+		}
+		return false, errTooSlow
 	}
 }
 
@@ -128,13 +138,13 @@ type timedPattern struct {
 	left *allowance
 }
 
-// MatchString panics with errTooSlow, for stoppable to catch. Neither answer would
+// MatchString panics at a limit, for stoppable to catch. Neither answer would
 // do in its place: under "not", a pattern that fails lets the body pass.
 func (t timedPattern) MatchString(text string) bool {
 	start := time.Now()
-	matched, inTime := t.match(text, time.Duration(*t.left))
-	if !inTime {
-		panic(errTooSlow)
+	matched, err := t.match(text, time.Duration(*t.left))
+	if err != nil {
+		panic(err)
 	}
 	t.left.chargeSince(start)
 	return matched

@@ -72,6 +72,7 @@ func TestPatternsGetBoundedTimeOnAnyBody(t *testing.T) {
 		"a name":           {`{"patternProperties":{` + explosive + `:false}}`, `{` + as(80) + `:1}`, "too long"},
 		"many quick ones":  {`{"items":{"not":{"pattern":` + explosive + `}}}`, list(5000, func(int) string { return as(19) }), "too long"},
 		"a wide pattern":   {`{"pattern":"` + strings.Repeat(`[ab]{1,1000}`, 10) + `c"}`, as(200_000), "too long"},
+		"a deep one":       {`{"pattern":"^(?:(?!<script).)*$"}`, as(4 << 20), "too much memory"},
 		"a regex as value": {`{"format":"regex"}`, as(maxRegexValue + 1), "valid regex"},
 		"no backtracking":  {`{"pattern":"^(a+)+b"}`, as(80), "must match"},
 	} {
@@ -82,18 +83,18 @@ func TestPatternsGetBoundedTimeOnAnyBody(t *testing.T) {
 	}
 }
 
-func TestAStallOfTheHostIsNotTheBodysFault(t *testing.T) {
+func TestABusyHostIsNotTheBodysFault(t *testing.T) {
 	k := newChecker(only(t, `{"pattern":"^a"}`).sorted()[0].schema)
-	meter, stalls := k.root.Format.Validate, 1
+	meter, stalls := k.root.Format.Validate, 5
 	k.root.Format.Validate = func(value any) error {
-		if stalls--; stalls == 0 {
+		if stalls--; stalls >= 0 {
 			k.matching.chargeSince(time.Now().Add(-time.Minute))
 		}
 		return meter(value)
 	}
 	must(t, k.validate("a", 1, 3))
 	if stalls != -1 {
-		t.Errorf("it was checked %d times", 1-stalls)
+		t.Errorf("it was checked %d times", 5-stalls)
 	}
 }
 

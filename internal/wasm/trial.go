@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/tetratelabs/wazero"
+
+	"github.com/kzhost/kzhost/internal/timing"
 )
 
 // The compiler cannot be stopped inside a function, its time and memory can grow
@@ -93,7 +95,7 @@ func watchLimits(cpu time.Duration, memory int64) {
 	for range time.Tick(10 * time.Millisecond) {
 		metrics.Read(samples)
 		switch {
-		case processorTime() > cpu:
+		case timing.ProcessTime() > cpu:
 			fmt.Printf("%v of processor time", cpu.Round(100*time.Millisecond))
 		case int64(samples[0].Value.Uint64()-samples[1].Value.Uint64()) > memory:
 			fmt.Printf("%d MiB of memory", memory>>20)
