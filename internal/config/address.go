@@ -34,6 +34,17 @@ func (u *httpURL) parse(text string) error {
 	return checkURL(text, "http")
 }
 
+type proxyURL string
+
+func (u *proxyURL) parse(text string) error {
+	*u = proxyURL(text)
+	// In http://user:12/34@proxy the host is "user", and the start of the password its port.
+	if parsed, err := url.Parse(text); err == nil && strings.Contains(parsed.Path+parsed.RawQuery, "@") {
+		return errors.New("has an @ after its host; " + encodingHint)
+	}
+	return checkURL(text, "http")
+}
+
 type redisURL string
 
 func (u *redisURL) parse(text string) error {

@@ -168,7 +168,7 @@ type webhookSection struct {
 	Format    setting[webhookFormat]         `key:"format" default:"plain"`
 	OAuth2    setting[oauth2Section]         `key:"oauth2"`
 	TokenFile setting[text]                  `key:"token-file" stand-in:"unused"`
-	Proxy     setting[httpURL]               `key:"proxy" stand-in:"https://unused.invalid/"`
+	Proxy     setting[proxyURL]              `key:"proxy" stand-in:"https://unused.invalid/"`
 	TLS       tlsSection                     `key:"tls"`
 }
 

@@ -54,6 +54,7 @@ func TestOneMistakeMakesOneLine(t *testing.T) {
 		{queue("routes: [{match: b, version: 2, wasm: a}, {match: b, version: 2, wasm: b}]"), "routes[1]: is never reached"},
 		{queue("routes: [{match: '#', version: 2, wasm: a}, {match: b, wasm: b}, {match: c, version: 2, wasm: b}]"), "routes[2]: is never reached"},
 		{queue("routes: [{match: b, wasm: a}, {match: b, version: v2, wasm: b}]"), "routes[1].version: must be"},
+		{hook("proxy: 'http://user:12/34@proxy'"), "proxy: has an @ after its host"},
 		{hook("proxy: 'proxy:3128'"), "proxy: must begin with http://"},
 		{hook("oauth2: {token-url: 'http://t', client-id: a, client-secret: b, params: {scope: c}}"), "params.scope: kzhost sets this parameter itself"},
 		{queue("dedup: {store: none}, routes: [{match: b, wasm: {path: a, sql: {s: SELECT 1}}}]"), "needs dedup.store: postgres"},
