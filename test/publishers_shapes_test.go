@@ -71,11 +71,15 @@ func publishersShapes() []shape {
 		"spring-string", amqp.Publishing{ContentType: "text/plain", ContentEncoding: "ISO-8859-1", Body: []byte("caf\xe9")},
 		"", map[string]string{"Content-Type": "text/plain; charset=iso-8859-1"},
 	}, {
+		"mislabelled", amqp.Publishing{ContentType: plain + "; charset=utf8", ContentEncoding: "gzip", Body: []byte(order)},
+		order, map[string]string{"Content-Type": utf8, "kz-property-content-encoding": "gzip"},
+	}, {
 		"masstransit", amqp.Publishing{MessageId: "m-1", CorrelationId: "c-1", ContentType: "application/vnd.masstransit+json", Headers: amqp.Table{
 			"publishId": "1", "due": sent, "price": amqp.Decimal{Scale: 2, Value: 1050},
 		}, Body: []byte(envelope)},
 		envelope, map[string]string{
-			"Content-Type": "application/vnd.masstransit+json", "kz-correlation-id": "c-1", "kz-header-due": "2030-01-02T03:04:05Z", "kz-header-price": "10.50",
+			"Content-Type": plain, "kz-property-content-type": "application/vnd.masstransit+json",
+			"kz-correlation-id": "c-1", "kz-header-due": "2030-01-02T03:04:05Z", "kz-header-price": "10.50",
 		},
 	}, {
 		"nservicebus", amqp.Publishing{MessageId: "n-1", CorrelationId: "n-0", ContentType: plain, Type: "Shop.OrderPlaced", ReplyTo: "Sales", Headers: amqp.Table{

@@ -73,18 +73,18 @@ func (m *Message) Encoded() bool {
 // encodings returns what there is to undo. The charset is "" for UTF-8.
 func (m *Message) encodings() (compressions []string, charset string) {
 	f := m.Format()
-	if charset = cmp.Or(m.TypeCharset(), f.Charset); charset == charsetUTF8 {
+	if charset = cmp.Or(m.TypeCharset(), f.Charset); charset == UTF8 {
 		charset = ""
 	}
 	if HasUTF16Mark(m.Body) {
-		charset = charsetUTF16
+		charset = UTF16
 	}
 	return f.Compressions, charset
 }
 
 func decode(body []byte, compressions []string, charset string) (_ []byte, err error) {
 	// Publishers set these labels by habit or by mistake, so JSON that reads as it stands outweighs them.
-	if len(body) == 0 || isJSON(body) {
+	if len(body) == 0 || IsJSON(body) {
 		return body, nil
 	}
 	room := MaxBody // for all layers together, so that many layers take no longer than one
@@ -95,8 +95,8 @@ func decode(body []byte, compressions []string, charset string) (_ []byte, err e
 		room -= len(body)
 	}
 	if HasUTF16Mark(body) {
-		charset = charsetUTF16
-	} else if charset == "" || isJSON(body) {
+		charset = UTF16
+	} else if charset == "" || IsJSON(body) {
 		return bytes.TrimPrefix(body, []byte(byteOrderMark)), nil
 	}
 	encoding, _ := ianaindex.IANA.Encoding(charset) // the name is a registered one
@@ -106,7 +106,8 @@ func decode(body []byte, compressions []string, charset string) (_ []byte, err e
 	return readUpTo(transform.NewReader(bytes.NewReader(body), unicode.BOMOverride(encoding.NewDecoder())), MaxBody)
 }
 
-func isJSON(body []byte) bool { return json.Valid(body) && utf8.Valid(body) }
+// IsJSON reports whether a body is JSON in UTF-8 as it stands.
+func IsJSON(body []byte) bool { return json.Valid(body) && utf8.Valid(body) }
 
 func decompress(body []byte, name string, limit int) ([]byte, error) {
 	r, err := decompressor(body, name)

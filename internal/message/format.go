@@ -34,12 +34,14 @@ const (
 	Zip      = "zip"
 )
 
+// The charsets that JSON comes in.
 const (
-	charsetUTF8  = "utf-8"
-	charsetUTF16 = "utf-16"
-	// headerCompression is where Celery names a compression, as a media type.
-	headerCompression = "compression"
+	UTF8  = "utf-8"
+	UTF16 = "utf-16"
 )
+
+// headerCompression is where Celery names a compression, as a media type.
+const headerCompression = "compression"
 
 // compressionNames has each spelling, without any "application/" and "x-" before it.
 var compressionNames = map[string]string{
@@ -50,8 +52,8 @@ var compressionNames = map[string]string{
 // charsetNames has the spellings of Node.js, Python and Java that IANA does not register.
 // ASCII counts as UTF-8, of which it is a part, since JSON parsers refuse it by its own name.
 var charsetNames = map[string]string{
-	"utf8": charsetUTF8, "utf_8": charsetUTF8, "utf-8-sig": charsetUTF8, "ascii": charsetUTF8, "us-ascii": charsetUTF8,
-	"utf16": charsetUTF16, "utf16le": "utf-16le", "utf-16-le": "utf-16le", "utf-16-be": "utf-16be",
+	"utf8": UTF8, "utf_8": UTF8, "utf-8-sig": UTF8, "ascii": UTF8, "us-ascii": UTF8,
+	"utf16": UTF16, "utf16le": "utf-16le", "utf-16-le": "utf-16le", "utf-16-be": "utf-16be",
 	"latin-1": "iso-8859-1", "latin1": "iso-8859-1", "iso8859-1": "iso-8859-1", "cp1252": "windows-1252",
 }
 
@@ -60,8 +62,8 @@ func (m *Message) Format() (f Format) {
 	if m.ContentEncoding == "" {
 		return f
 	}
-	if strings.EqualFold(m.ContentEncoding, charsetUTF8) { // as in every message from Spring
-		f.Charset = charsetUTF8
+	if strings.EqualFold(m.ContentEncoding, UTF8) { // as in every message from Spring
+		f.Charset = UTF8
 	} else {
 		for word := range strings.FieldsFuncSeq(strings.ToLower(m.ContentEncoding), isSeparator) {
 			f.add(word)
@@ -114,7 +116,7 @@ func (m *Message) TypeCharset() string {
 	case parameters == "":
 		return ""
 	case strings.EqualFold(parameters, "charset=utf-8"): // the usual one is worth no parsing
-		return charsetUTF8
+		return UTF8
 	}
 	_, parsed, _ := mime.ParseMediaType(m.ContentType) // a malformed type names none
 	if name, ok := charsetNamed(strings.ToLower(parsed["charset"])); ok {
@@ -127,8 +129,11 @@ func (m *Message) TypeCharset() string {
 func (m *Message) HasType() bool { return strings.Contains(m.ContentType, "/") }
 
 // MayBeJSON reports whether the content type is one of JSON's, or says nothing.
-func (m *Message) MayBeJSON() bool {
-	return !m.HasType() || strings.Contains(strings.ToLower(m.ContentType), "json")
+func (m *Message) MayBeJSON() bool { return !m.HasType() || NamesJSON(m.ContentType) }
+
+// NamesJSON reports whether a content type is one of JSON's.
+func NamesJSON(contentType string) bool {
+	return strings.Contains(strings.ToLower(contentType), "json")
 }
 
 func hasGzipHeader(body []byte) bool { return bytes.HasPrefix(body, []byte("\x1f\x8b\x08")) }

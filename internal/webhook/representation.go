@@ -1,36 +1,88 @@
 package webhook
 
 import (
+	"cmp"
 	"encoding/json"
+	"mime"
 	"slices"
 	"strings"
 
 	"github.com/kzhost/kzhost/internal/message"
 )
 
-// addContentType says what the body is. A receiver chooses its parser by this, and with
-// none Express gives its handler no body, whose 2xx would then lose the message.
-func (h *head) addContentType(m *message.Message, f message.Format) {
-	mediaType, charset := m.ContentType, f.Charset
-	if !m.HasType() {
+const jsonType = "application/json"
+
+// jsonAliases are what messaging libraries call JSON, and web frameworks do not. Other types
+// that end in +json stay, since servers tell them apart: CloudEvents and JSON:API do.
+var jsonAliases = []string{"application/vnd.masstransit+json", "application/x-json", "text/json", "text/x-json"}
+
+// describeBody adds the headers by which a receiver chooses its parser. They must be true and
+// in words that it knows: a server answers 400 or 415 to a label that does not fit, and where
+// it has no parser Express gives its handler no body, whose 2xx would then lose the message.
+func (h *head) describeBody(m *message.Message, withType bool) {
+	f := m.Format()
+	f.Charset = cmp.Or(m.TypeCharset(), f.Charset)
+	otherCharset := f.Charset != "" && f.Charset != message.UTF8
+	// JSON that reads as it stands outweighs its labels, as it does where kzhost reads the body.
+	if (f.Compressions != nil || otherCharset) && m.MayBeJSON() && message.IsJSON(m.Body) {
+		f.Compressions, f.Unknown = nil, true // so the label is passed on as a property
+		if otherCharset {
+			f.Charset = message.UTF8
+		}
+	}
+	if withType {
+		h.addContentType(m, f.Charset)
+	}
+	h.addContentEncoding(m, f)
+}
+
+func (h *head) addContentType(m *message.Message, charset string) {
+	contentType := typeOf(m, charset)
+	if contentType != m.ContentType {
 		h.addProperty("content-type", m.ContentType)
-		if len(m.Body) == 0 {
-			return // some servers take an empty body only if it has no type
-		}
-		if content, err := m.Content(); err != nil || !json.Valid(content) {
-			h.addRaw("Content-Type", "application/octet-stream")
-			return
-		}
-		mediaType = "application/json"
 	}
-	if charset == "" && message.HasUTF16Mark(m.Body) && m.MayBeJSON() {
-		charset = "utf-16"
+	if contentType == "" {
+		return
 	}
-	*h = appendValue(append(*h, "Content-Type: "...), mediaType)
+	if charset == "" && message.HasUTF16Mark(m.Body) && message.NamesJSON(contentType) {
+		charset = message.UTF16
+	}
+	*h = appendValue(append(*h, "Content-Type: "...), contentType)
 	if charset != "" && m.TypeCharset() == "" {
 		*h = appendValue(append(*h, "; charset="...), charset)
 	}
 	*h = append(*h, "\r\n"...)
+}
+
+// typeOf returns the message's content type, or one that a server knows in its place.
+func typeOf(m *message.Message, charset string) string {
+	if !m.HasType() {
+		if len(m.Body) == 0 {
+			return "" // some servers take an empty body only if it has no type
+		}
+		if content, err := m.Content(); err != nil || !json.Valid(content) {
+			return "application/octet-stream"
+		}
+		return jsonType
+	}
+	name, rest, _ := strings.Cut(m.ContentType, ";")
+	alias := slices.ContainsFunc(jsonAliases, func(a string) bool { return strings.EqualFold(a, strings.TrimSpace(name)) })
+	if !alias && (rest == "" || strings.EqualFold(strings.TrimSpace(rest), "charset=utf-8")) {
+		return m.ContentType // the usual ones are worth no parsing
+	}
+	name, parameters, err := mime.ParseMediaType(m.ContentType)
+	// JSON parsers refuse "utf8" and "us-ascii".
+	misspelt := m.TypeCharset() != "" && m.MayBeJSON() && !strings.EqualFold(parameters["charset"], charset)
+	if err != nil || !alias && !misspelt {
+		return m.ContentType
+	}
+	if alias {
+		name = jsonType
+	}
+	if misspelt {
+		parameters["charset"] = charset
+	}
+	return mime.FormatMediaType(name, parameters)
 }
 
 // addContentEncoding names only HTTP's own content codings there, since a server answers 415

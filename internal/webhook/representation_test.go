@@ -18,7 +18,7 @@ func TestTheBodyIsDescribedInHTTPsTerms(t *testing.T) {
 		want                        [4]string // the two headers, and the two as properties
 	}{
 		{json, "UTF-8", object, [4]string{json + "; charset=utf-8"}},
-		{json, "KOI8-R\r\n\r\n", object, [4]string{json + "; charset=koi8-r"}},
+		{json, "KOI8-R\r\n\r\n", "\"\xc1\"", [4]string{json + "; charset=koi8-r"}},
 		{json, "ascii", object, [4]string{json + "; charset=utf-8"}},
 		{"text/plain;charset=ISO-8859-1", "UTF-8", "a", [4]string{"text/plain;charset=ISO-8859-1"}},
 		{json, "", "\xff\xfe1\x00", [4]string{json + "; charset=utf-16"}},
@@ -28,6 +28,14 @@ func TestTheBodyIsDescribedInHTTPsTerms(t *testing.T) {
 		{json, "zstandard, brotli", "a", [4]string{json, "zstd, br"}},
 		{json, "zip, UTF-8", "PK", [4]string{json + "; charset=utf-8", "", "", "zip, UTF-8"}},
 		{json, "snappy", "a", [4]string{json, "", "", "snappy"}},
+		{json, "gzip, latin1", object, [4]string{json + "; charset=utf-8", "", "", "gzip, latin1"}},
+		{json, "latin1", "\"\xe9\"", [4]string{json + "; charset=iso-8859-1"}},
+		{json + ";charset=utf8", "", object, [4]string{json + "; charset=utf-8", "", json + ";charset=utf8"}},
+		{json + ";charset=latin1;v=2", "", object, [4]string{json + "; charset=utf-8; v=2", "", json + ";charset=latin1;v=2"}},
+		{json + `;v=2;charset="UTF-8"`, "", object, [4]string{json + `;v=2;charset="UTF-8"`}},
+		{"text/plain; charset=us-ascii", "", "1", [4]string{"text/plain; charset=us-ascii"}},
+		{"Text/JSON", "UTF-8", object, [4]string{json + "; charset=utf-8", "", "Text/JSON"}},
+		{"application/cloudevents+json", "", object, [4]string{"application/cloudevents+json"}},
 		{"", "", object, [4]string{json}},
 		{"", "utf8", "\ufeff" + object, [4]string{json + "; charset=utf-8"}},
 		{"json", "", object, [4]string{json, "", "json"}},

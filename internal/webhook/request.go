@@ -76,11 +76,7 @@ func (r *request) appendHead(ctx context.Context, h head, m *message.Message, to
 		h.addRaw("Authorization", "Bearer "+token)
 	}
 	h.add("Content-Length", strconv.Itoa(len(m.Body)))
-	format := m.Format()
-	if !r.fixedType {
-		h.addContentType(m, format)
-	}
-	h.addContentEncoding(m, format)
+	h.describeBody(m, !r.fixedType)
 	h.add("Idempotency-Key", m.ID)
 	correlationID := m.CorrelationID()
 	h.add("X-Request-Id", correlationID)

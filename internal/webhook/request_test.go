@@ -35,7 +35,7 @@ func TestRequestCarriesTheMessageAndTheTrace(t *testing.T) {
 	const traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 	ctx := propagation.TraceContext{}.Extract(t.Context(), propagation.MapCarrier{"traceparent": traceparent, "tracestate": "a=1%"})
 	m := event()
-	m.Attempt, m.ContentEncoding = 3, "gzip"
+	m.Attempt, m.ContentEncoding, m.Body = 3, "gzip", []byte("\x1f\x8b\x08")
 	m.Headers = append(m.Headers,
 		message.Header{Name: "Authorization", Value: "Bearer forged"},
 		message.Header{Name: "kz-attempt", Value: "99"},
@@ -50,7 +50,7 @@ func TestRequestCarriesTheMessageAndTheTrace(t *testing.T) {
 	want := http.Header{}
 	for name, value := range map[string]string{
 		"User-Agent": "kzhost/test", "X-Api-Key": "50%",
-		"Content-Length": "26", "Content-Type": "application/json", "Content-Encoding": "gzip",
+		"Content-Length": "3", "Content-Type": "application/json", "Content-Encoding": "gzip",
 		"Idempotency-Key": "id-1", "webhook-id": "id-1", "X-Request-Id": "corr-1",
 		"kz-type": "evt.user.registered", "kz-version": "1", "kz-producer": "users",
 		"kz-correlation-id": "corr-1", "kz-occurred-at": "2030-01-02T03:04:05Z",

@@ -2,7 +2,7 @@
 import express from "express";
 
 const app = express();
-app.use(express.json({ type: ["application/json", "+json"] }), express.text());
+app.use(express.json(), express.text());
 app.post("/", (request, response) => {
   console.log(request.get("kz-routing-key"), JSON.stringify(request.body));
   response.sendStatus(204);

@@ -4,7 +4,6 @@ import fastify from "fastify";
 
 const app = fastify();
 await app.register(compress);
-app.addContentTypeParser(/\+json/, { parseAs: "string" }, app.getDefaultJsonParser("error", "error"));
 app.post("/", (request, reply) => {
   console.log(request.headers["kz-routing-key"], JSON.stringify(request.body));
   reply.code(204).send();
