@@ -71,9 +71,9 @@ func (c court) startHosts() {
 }
 
 // total sums a metric over the hosts.
-func (c court) total(name string, labels ...string) (n int) {
+func (c court) total(name string) (n int) {
 	for _, h := range c.world.hosts {
-		n += h.metric(name, labels...)
+		n += h.metric(name)
 	}
 	return n
 }
@@ -297,7 +297,7 @@ func TestCallsResumeInTheOrderOfTheQueue(t *testing.T) {
 		c.startHosts()
 		payments := c.publishInOrder(inTurns(30, 1, 1)...)
 		time.Sleep(scaled(30 * time.Second))
-		ids := append(payments, c.publishInOrder(inTurns(30, 2, 2)...)...)
+		ids := slices.Concat(payments, c.publishInOrder(inTurns(30, 2, 2)...))
 		time.Sleep(scaled(10 * time.Second))
 		eventually(c.t, "the hosts have all", func() bool { return c.total("messaging_client_consumed_messages_total") >= len(ids) })
 		c.hook.up()
