@@ -33,7 +33,7 @@ func (a *app) dbMigrateCommand() *cobra.Command {
 		for _, statement := range m.Indexes {
 			fmt.Println(statement)
 		}
-		if m.Mismatch == nil {
+		if m.Mismatch == nil && m.Mending == nil {
 			fmt.Println("The database is up to date.")
 		}
 		printMigrationNotes(m.Notes)
@@ -60,11 +60,11 @@ func (a *app) dbSQLCommand() *cobra.Command {
 		for _, statement := range slices.Concat(m.SQL(), m.Mending) {
 			fmt.Printf("%s;\n\n", statement)
 		}
-		if len(m.SQL()) == 0 && m.Mismatch == nil {
+		if len(m.SQL()) == 0 && m.Mismatch == nil && m.Mending == nil {
 			fmt.Println("-- The database is up to date.")
 		}
 		printMigrationNotes(m.Notes)
-		if m.Mending != nil {
+		if m.Mending != nil && m.Mismatch != nil {
 			printMigrationNotes([]string{"read each ALTER TABLE before you run it; `kzhost check --connect` gives its reason, and a setting under columns may spare it"})
 		}
 		return m.Unmendable

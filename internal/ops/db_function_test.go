@@ -73,12 +73,54 @@ func TestAFunctionThatFindsItsTableByThePathIsNoticedAndReplaced(t *testing.T) {
 		_, err := d.Migrate(t.Context())
 		must(t, err)
 		if want {
-			run(strings.Replace(run(`SELECT pg_get_functiondef('kzhost_publish'::regproc)`), `public."outbox"`, `"outbox"`, 1))
+			outdate(run)
 		}
 		warnings, err := CheckTables(t.Context(), d.cfg)
 		if got := strings.Join(warnings, "\n"); err != nil || strings.Contains(got, "kzhost_publish") != want {
 			t.Errorf("got %q, %v", got, err)
 		}
+	}
+}
+
+// outdate gives the function the body of one that finds its table by the path.
+func outdate(run func(string) string) {
+	run(strings.Replace(run(`SELECT pg_get_functiondef('kzhost_publish'::regproc)`), `public."outbox"`, `"outbox"`, 1))
+}
+
+func TestAReplacedFunctionKeepsWhatItsOwnerGaveIt(t *testing.T) {
+	t.Parallel()
+	d, run := tenants(t, "", `{name: outbox}`)
+	_, err := d.Migrate(t.Context())
+	must(t, err)
+	outdate(run)
+	run(`REVOKE ALL ON FUNCTION kzhost_publish FROM PUBLIC; GRANT EXECUTE ON FUNCTION kzhost_publish TO pg_monitor;
+		ALTER FUNCTION kzhost_publish SECURITY DEFINER SET search_path = public, "c %s $body$"`)
+	const given = `SELECT (proacl, prosecdef, proconfig)::text FROM pg_proc WHERE proname = 'kzhost_publish'`
+	before := run(given)
+	m, err := d.Migrate(t.Context())
+	if after := run(given); err != nil || len(m.Statements) != 1 || after != before {
+		t.Errorf("it had %s, and has %s after %d statements: %v", before, after, len(m.Statements), err)
+	}
+	run(`SET ROLE pg_monitor; SELECT kzhost_publish('evt.a', 1, '{}')`) // a role with no right to the table
+}
+
+func TestARoleThatMayNotInstallAFunctionCanStillMigrate(t *testing.T) {
+	t.Parallel()
+	d, run := tenants(t, "", `{name: outbox}, {name: a.outbox}`)
+	_, err := d.Migrate(t.Context())
+	must(t, err)
+	outdate(run)
+	run(`DROP FUNCTION a.kzhost_publish; GRANT ALL ON SCHEMA public TO pg_monitor; GRANT USAGE ON SCHEMA a TO pg_monitor;
+		GRANT SELECT, UPDATE, DELETE ON outbox, a.outbox TO pg_monitor`)
+	limited := d
+	limited.url += "&role=pg_monitor"
+	m, err := limited.Migrate(t.Context())
+	if err != nil || m.Mismatch != nil || len(m.Notes) != 2 {
+		t.Fatalf("got %+v, %v", m, err)
+	}
+	run(strings.Join(m.Mending, ";"))
+	if m, err := limited.Plan(t.Context()); err != nil || len(m.SQL())+len(m.Notes) > 0 {
+		t.Errorf("still to do: %+v, %v", m, err)
 	}
 }
 

@@ -23,7 +23,8 @@ type Migration struct {
 	Indexes    []string // on tables that exist; each runs by itself
 	Notes      []string // on what was left as it is
 
-	// Mismatch says what only a table's owner may mend, and Mending is the SQL for it. kzhost never runs that.
+	// Mismatch says what only a table's owner may mend. Mending is the SQL for it, and for a function
+	// that this role may not install. kzhost never runs that.
 	Mismatch error
 	Mending  []string
 	// Unmendable is the part of Mismatch for which kzhost knows no SQL.
@@ -200,15 +201,21 @@ func (m *Migration) addFunction(ctx context.Context, db pg.Querier, f function) 
 		m.Notes = append(m.Notes, "function kzhost_publish is left out, since "+obstacle.Error())
 		return nil //nolint:nilerr // the relay does not need it
 	}
-	state := outbox.FunctionMissing
+	state, permitted := outbox.FunctionMissing, true
 	if db != nil {
-		state, err = f.FunctionState(ctx, db)
+		if state, err = f.FunctionState(ctx, db); err == nil {
+			permitted, err = f.MayInstallFunction(ctx, db)
+		}
 	}
 	switch {
 	case err != nil, state == outbox.FunctionCurrent:
 	case state == outbox.FunctionForeign:
 		m.Notes = append(m.Notes, fmt.Sprintf("function kzhost_publish writes to another table and was left as it is; "+
 			"to point it at %s, run DROP FUNCTION kzhost_publish in that table's schema and migrate again, or give each outbox its own schema", f.table))
+	case !permitted: // the relay does not need it, so it must not keep the rest from being created
+		m.Mending = append(m.Mending, f.FunctionSQL())
+		m.Notes = append(m.Notes, fmt.Sprintf("function kzhost_publish for table %s is missing or out of date, and this role may not create or replace it; "+
+			"if you call it, have its owner, or that of the schema, apply the output of `kzhost db sql`", f.table))
 	case f.tableFits:
 		m.Statements = append(m.Statements, f.FunctionSQL())
 	default:

@@ -16,17 +16,22 @@ import (
 // The function names its table with the schema, or a caller's search_path could lead it to another
 // table of that name, which nobody relays. The schema is looked up as the statement runs, since
 // the output of `kzhost db sql` is applied to databases that kzhost has not seen.
+//
+// CREATE OR REPLACE keeps a function's owner and grants, but resets SECURITY DEFINER and SET, on which
+// its callers may depend. So those are copied from the definition of the function that it replaces.
 const installSQL = `-- CREATE OR REPLACE FUNCTION "kzhost_publish"(...), in the schema of its table
 DO %s`
 
 const installBlock = `
 DECLARE
     home text := (SELECT relnamespace::regnamespace FROM pg_class WHERE oid = %s::regclass);
+    replaced text := pg_get_functiondef(to_regprocedure(home || '.kzhost_publish(text, int, jsonb, text, interval, text, jsonb)'));
+    options text := split_part(split_part(replaced, E'\nAS $', 1), ' LANGUAGE plpgsql', 2);
 BEGIN
 EXECUTE format('CREATE OR REPLACE FUNCTION %%s.kzhost_publish(
     type text, version int, payload jsonb,
     correlation_id text DEFAULT NULL, delay interval DEFAULT NULL, message_id text DEFAULT NULL, headers jsonb DEFAULT NULL
-) RETURNS text LANGUAGE plpgsql AS %%L', home, format(%s, home));
+) RETURNS text LANGUAGE plpgsql %%s AS %%L', home, options, format(%s, home));
 END
 `
 
@@ -58,6 +63,11 @@ const headersGuard = `    IF headers <> '{}' OR correlation_id IS NOT NULL OR ve
 const installedSQL = `
 SELECT quote_ident(nspname), prosrc FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace
 WHERE proname = 'kzhost_publish' AND nspname = coalesce(nullif($1, ''), current_schema())`
+
+const mayInstallSQL = `
+SELECT NOT EXISTS (
+	SELECT FROM pg_namespace n LEFT JOIN pg_proc ON pronamespace = n.oid AND proname = 'kzhost_publish'
+	WHERE nspname = $1 AND NOT (has_schema_privilege(n.oid, 'CREATE') AND coalesce(pg_has_role(proowner, 'USAGE'), true)))`
 
 // functionBody takes the table's schema, as SQL.
 func (w Writer) functionBody(schema string) string {
@@ -115,6 +125,14 @@ func (w Writer) FunctionState(ctx context.Context, db pg.Querier) (FunctionState
 		return FunctionOutdated, nil
 	}
 	return FunctionForeign, nil
+}
+
+// MayInstallFunction reports whether the session's role may run FunctionSQL beside a table that exists.
+func (w Writer) MayInstallFunction(ctx context.Context, db pg.Querier) (may bool, err error) {
+	if err := db.QueryRow(ctx, mayInstallSQL, w.shape.Schema).Scan(&may); err != nil {
+		return false, fmt.Errorf("look up the owner of function kzhost_publish: %w", err)
+	}
+	return may, nil
 }
 
 // Schema returns the table's schema, or "" if the table is yet to be created in the first of the search path.
