@@ -69,7 +69,9 @@ func TestAPartitionedTableIsMendedAndWrittenTo(t *testing.T) {
 
 func TestThePartitionsGetTheirIndexesWithoutBlockingWriters(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, `{tables: [{name: t, columns: {`+bareSettings+`}}]}`, byMonth+`ALTER TABLE t ADD PRIMARY KEY (id, created_at)`)
+	// The index over all rows is of no use, but has the name that kzhost's would. An earlier migration got as far as January.
+	r := newRig(t, `{tables: [{name: t, columns: {`+bareSettings+`}}]}`, byMonth+`ALTER TABLE t ADD PRIMARY KEY (id, created_at);
+		CREATE INDEX ON t (next_attempt_at); CREATE INDEX ON january (next_attempt_at) WHERE published_at IS NULL`)
 	m := r.mapping()
 	if got := r.warnings(m); strings.Count(got, "an index is missing") != 1 {
 		t.Errorf("got %q", got)
@@ -77,9 +79,11 @@ func TestThePartitionsGetTheirIndexesWithoutBlockingWriters(t *testing.T) {
 	missing, err := Table(r.cfg, m.table).MissingIndexSQL(t.Context(), r.pool.Pool, m.shape)
 	r.must(err)
 	for _, statement := range missing {
-		r.exec(statement)
+		if r.exec(statement); strings.Contains(statement, "CONCURRENTLY") { // the last, which locks the table, must have nothing to build
+			r.want("2", `SELECT count(*) FROM pg_index WHERE indrelid IN ('january'::regclass, 'later'::regclass) AND indpred IS NOT NULL`)
+		}
 	}
-	if concurrent := strings.Count(strings.Join(missing, ";"), "CONCURRENTLY"); concurrent != 2 || r.warnings(r.mapping()) != "" {
+	if len(missing) != 2 || r.warnings(r.mapping()) != "" {
 		t.Errorf("ran %q", missing)
 	}
 	r.want("2", `SELECT count(*) FROM pg_index WHERE indrelid IN ('january'::regclass, 'later'::regclass) AND indpred IS NOT NULL`)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -33,30 +34,54 @@ type Session interface {
 // lacks. They block no writer, and so cannot run inside a transaction.
 func (t Table) MissingIndexSQL(ctx context.Context, db Session, found *Shape) (statements []string, err error) {
 	for _, wanted := range t.Indexes {
-		served := false
-		for i := 0; i < len(found.indexes) && !served; i++ {
-			if served, err = t.serves(ctx, db, found.indexes[i], wanted); err != nil {
-				return nil, fmt.Errorf("look at the indexes of %s: %w", t.Name, err)
+		served, err := t.anyServes(ctx, db, found.indexes, wanted)
+		switch {
+		case err != nil:
+			return nil, err
+		case served:
+		case found.Partitioned:
+			// Such a table has no concurrent build, but its index adopts those that its partitions have.
+			parts, err := partitionIndexSQL(ctx, db, found.Partitions, wanted)
+			if err != nil {
+				return nil, err
 			}
-		}
-		if !served {
-			statements = append(statements, t.buildSQL(wanted, found)...)
+			statements = append(append(statements, parts...), t.indexSQL(wanted, ""))
+		default:
+			statements = append(statements, t.indexSQL(wanted, " CONCURRENTLY"))
 		}
 	}
 	return statements, nil
 }
 
-// buildSQL returns the statements that add one index. A partitioned table has no concurrent
-// build, but its index adopts those that its partitions have, and then has nothing to build.
-func (t Table) buildSQL(index Index, found *Shape) (statements []string) {
-	if !found.Partitioned {
-		return []string{t.indexSQL(index, " CONCURRENTLY")}
-	}
-	for _, name := range found.Partitions {
+// partitionIndexSQL returns a statement for each partition that has no index to adopt, as one has
+// that an interrupted migration got to. An index with more columns, or a unique one, is not adopted.
+func partitionIndexSQL(ctx context.Context, db Session, partitions []config.TableName, wanted Index) (statements []string, err error) {
+	for _, name := range partitions {
+		found, err := Inspect(ctx, db, name)
+		if err != nil {
+			return nil, err
+		}
+		if found == nil { // it was dropped meanwhile
+			continue
+		}
 		part := Table{Name: name}
-		statements = append(statements, part.indexSQL(index, " CONCURRENTLY IF NOT EXISTS "+Name(part.indexName(index))))
+		alike := slices.DeleteFunc(found.indexes, func(i index) bool { return i.Unique || len(i.Columns) != len(wanted.Columns) })
+		served, err := part.anyServes(ctx, db, alike, wanted)
+		if err != nil {
+			return nil, err
+		}
+		if !served {
+			statements = append(statements, part.indexSQL(wanted, " CONCURRENTLY"))
+		}
 	}
-	return append(statements, t.indexSQL(index, ""))
+	return statements, nil
+}
+
+func (t Table) anyServes(ctx context.Context, db Session, found []index, wanted Index) (served bool, err error) {
+	for i := 0; i < len(found) && !served && err == nil; i++ {
+		served, err = t.serves(ctx, db, found[i], wanted)
+	}
+	return served, err
 }
 
 // serves reports whether an index has the wanted rows in the wanted order, and no history.
