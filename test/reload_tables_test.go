@@ -109,3 +109,16 @@ func TestReloadClosesThePoolOfAURLThatIsRotatedOrRefused(t *testing.T) {
 	eventually(t, "only the URL in use has sessions", func() bool { return first() == 0 && refused() == 0 && second() > 0 })
 	w.configure("", "")
 }
+
+func TestAMemoryStoreRemembersThroughAChangeOfItsSettings(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{config: "dedup: {store: memory, retention: 1h}"})
+	h := w.start()
+	w.publish("once")
+	h.awaitMessages(1, "done")
+	w.configure("dedup: {store: memory, retention: 2h}", "")
+	h.reload("applied")
+	w.publish("once")
+	h.awaitMessages(1, "duplicate")
+	w.wantCalls(1, "once")
+}

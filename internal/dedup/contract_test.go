@@ -55,7 +55,7 @@ func eachBackend(t *testing.T, test func(*testing.T, opener)) {
 	t.Parallel()
 	t.Run("memory", func(t *testing.T) {
 		t.Parallel()
-		test(t, func(_ string, retention time.Duration) Backend { return Memory(retention) })
+		test(t, func(_ string, retention time.Duration) Backend { return Memory(retention, nil) })
 	})
 	t.Run("postgres", func(t *testing.T) {
 		t.Parallel()
@@ -263,7 +263,7 @@ func TestBackendsAgreeWithTheModel(t *testing.T) {
 
 func TestTheClaimsOfOneBatchAreRenewedTogether(t *testing.T) {
 	t.Parallel()
-	s := New(t.Context(), Memory(time.Hour), Options{})
+	s := New(t.Context(), Memory(time.Hour, nil), Options{})
 	shared := &grant{ctx: t.Context()}
 	for n := range 10_000 {
 		s.held[strconv.Itoa(n)] = &Claim{grant: shared}

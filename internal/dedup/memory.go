@@ -9,7 +9,10 @@ import (
 
 type memory struct {
 	retention time.Duration
+	*memoryRecords
+}
 
+type memoryRecords struct {
 	mu     sync.Mutex
 	claims map[string]memoryClaim
 	done   map[string]time.Time
@@ -20,9 +23,13 @@ type memoryClaim struct {
 	expires time.Time
 }
 
-// Memory returns a backend that lasts as long as this process.
-func Memory(retention time.Duration) Backend {
-	return &memory{retention: retention, claims: map[string]memoryClaim{}, done: map[string]time.Time{}}
+// Memory returns a backend that lasts as long as this process. If it replaces
+// another of its kind, the two share their records; replaced may be nil.
+func Memory(retention time.Duration, replaced Backend) Backend {
+	if other, ok := replaced.(*memory); ok {
+		return &memory{retention, other.memoryRecords}
+	}
+	return &memory{retention, &memoryRecords{claims: map[string]memoryClaim{}, done: map[string]time.Time{}}}
 }
 
 func (*memory) key(id string) string { return id }

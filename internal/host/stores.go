@@ -11,7 +11,8 @@ import (
 
 type store struct {
 	*unit
-	store *dedup.Store
+	store   *dedup.Store
+	backend dedup.Backend
 }
 
 // storeRecipe is all that a store depends on. Queues with the same one share theirs.
@@ -35,7 +36,7 @@ func (h *host) prepareStore(ctx context.Context, q *queue, l, old *lineup) (*ded
 		l.stores[recipe] = old.stores[recipe]
 	case l.stores[recipe] == nil:
 		s := &store{unit: h.newUnit(storeName(recipe.settings.Store) + " for consumer " + recipe.consumer)}
-		backend, err := h.openBackend(ctx, s, q.settings)
+		backend, err := h.openBackend(ctx, s, q.settings, old)
 		if err != nil {
 			s.close()
 			return nil, err
@@ -43,15 +44,15 @@ func (h *host) prepareStore(ctx context.Context, q *queue, l, old *lineup) (*ded
 		s.store = dedup.New(s.work, backend, dedup.Options{
 			PurgeInterval: recipe.purgeInterval, Health: s.health, Log: h.Log.With("consumer", recipe.consumer),
 		})
-		s.service, l.stores[recipe] = s.store, s
+		s.backend, s.service, l.stores[recipe] = backend, s.store, s
 	}
 	return l.stores[recipe].store, nil
 }
 
-func (h *host) openBackend(ctx context.Context, s *store, q config.Queue) (backend dedup.Backend, err error) {
+func (h *host) openBackend(ctx context.Context, s *store, q config.Queue, old *lineup) (backend dedup.Backend, err error) {
 	switch q.Dedup.Store {
 	case config.StoreMemory:
-		return dedup.Memory(q.Dedup.Retention), nil
+		return dedup.Memory(q.Dedup.Retention, old.memoryOf(q.Consumer)), nil
 	case config.StoreRedis:
 		client, err := dedup.OpenRedis(q.Dedup.URL)
 		if err != nil {
@@ -66,6 +67,17 @@ func (h *host) openBackend(ctx context.Context, s *store, q config.Queue) (backe
 		})
 		return backend, err
 	}
+}
+
+// memoryOf returns the backend that has a consumer's ids in memory, or nil. A
+// store with other settings must go on from those, or it would let their copies through.
+func (l *lineup) memoryOf(consumer string) dedup.Backend {
+	for recipe, s := range l.stores {
+		if recipe.consumer == consumer && recipe.settings.Store == config.StoreMemory {
+			return s.backend
+		}
+	}
+	return nil
 }
 
 func storeName(kind config.Store) string {
