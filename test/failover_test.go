@@ -11,11 +11,13 @@ import (
 // A session keeps the database's settings as they were when it began, as one on a demoted server stays there.
 func TestWorkResumesAfterAReadOnlySpell(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, setup{database: testenv.EncodedDatabase(t, "UTF8"), queue: "on-done: SELECT"})
-	hostURL, name := named(t, w.databaseURL)
+	database := testenv.EncodedDatabase(t, "UTF8")
+	// The test's own pool may open a session during the spell, and must still write.
+	w := newWorld(t, setup{database: database + "&default_transaction_read_only=off", queue: "on-done: SELECT"})
+	hostURL, name := named(t, database)
 	h := w.start("DATABASE_URL=" + hostURL)
 	w.awaitHandled(w.insert("before")...)
-	parsed, err := url.Parse(w.databaseURL)
+	parsed, err := url.Parse(database)
 	must(t, err)
 	alter := "ALTER DATABASE " + strings.TrimPrefix(parsed.Path, "/")
 
