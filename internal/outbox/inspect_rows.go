@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -62,7 +61,11 @@ func (in *Inspector) Find(ctx context.Context, id string, visit Visitor) error {
 	if !pg.IsText(id) {
 		return nil // no row can have it
 	}
-	return in.readAny(ctx, in.m.HasMessageID(id), true, visit)
+	wanted := selection{among: in.m.HasMessageID(id), withBodies: true}
+	if c := in.m.table.Columns.MessageID; c.Exists() && c.Name == "" {
+		wanted = selection{where: func(m *Mapping) string { return m.HasMessageID(id) }, withBodies: true}
+	}
+	return in.read(ctx, wanted, visit)
 }
 
 // IndexSQL returns the statement that would spare Find from reading the whole table, or "".
@@ -76,12 +79,12 @@ func (in *Inspector) IndexSQL() string {
 
 // Failed shows the failed rows, as they were when it began. Their messages have no body.
 func (in *Inspector) Failed(ctx context.Context, visit Visitor) error {
-	return in.readAny(ctx, in.m.Failed, false, visit)
+	return in.read(ctx, selection{among: in.m.Failed}, visit)
 }
 
 // BackingOff is Failed for the rows that could not be published, and will be tried again.
 func (in *Inspector) BackingOff(ctx context.Context, visit Visitor) error {
-	return in.readAny(ctx, in.m.Pending+" AND ("+in.m.Attempts+" > 0 OR "+in.m.LastError+" <> '')", false, visit)
+	return in.read(ctx, selection{among: in.m.Pending + " AND (" + in.m.Attempts + " > 0 OR " + in.m.LastError + " <> '')"}, visit)
 }
 
 // KeepsReasons reports whether the table has a column for why a row was not published.
@@ -89,26 +92,25 @@ func (in *Inspector) KeepsReasons() bool { return in.m.lastError.Exists() }
 
 // Search reads the whole table, and shows the rows whose message has that value in that field.
 func (in *Inspector) Search(ctx context.Context, field message.Field, value string, visit Visitor) error {
-	return in.read(ctx, in.m.entriesSQL(in.mayHave(field, value), true), func(e Entry, m *message.Message) error {
-		if field.Of(m) != value {
-			return nil
-		}
-		return visit(e, m)
-	})
+	return in.read(ctx, selection{
+		where:      func(m *Mapping) string { return m.mayHave(field, value) },
+		keep:       func(m *message.Message) bool { return field.Of(m) == value },
+		withBodies: true,
+	}, visit)
 }
 
 var plainRun = regexp.MustCompile(`[0-9A-Za-z_.-]+`)
 
 // mayHave returns a condition that spares the network most of the rows that lack a value.
 // Outside jsonb it looks for the longest part of the value that JSON has no reason to escape.
-func (in *Inspector) mayHave(field message.Field, value string) string {
+func (m *Mapping) mayHave(field message.Field, value string) string {
 	var longest string
 	for _, run := range plainRun.FindAllString(value, -1) {
 		if len(run) > len(longest) {
 			longest = run
 		}
 	}
-	m, needle := in.m, pg.Literal(longest)
+	needle := pg.Literal(longest)
 	switch payload := m.table.Columns.Payload; {
 	case field.Source == message.FromBody && m.shape.Columns[payload.Name].BaseType == "jsonb" && pg.IsText(field.Name+value):
 		path := strings.Split(field.Name[1:], "/")
@@ -124,10 +126,22 @@ func (in *Inspector) mayHave(field message.Field, value string) string {
 	return "position(" + needle + " IN concat(" + m.Headers + ", " + m.MessageID + ", " + m.CorrelationID + ", " + m.RoutingKey + ")) > 0"
 }
 
-func (m *Mapping) entriesSQL(condition string, withBodies bool) string {
+// selection says which rows to show. Each part may be left out.
+type selection struct {
+	among      string                      // a condition that can fail on no row
+	where      func(*Mapping) string       // one that reads the mapping's values, and so can
+	keep       func(*message.Message) bool // what SQL cannot tell
+	withBodies bool
+}
+
+// sql returns the statement that reads the selection's rows, of those that meet a condition.
+func (s selection) sql(m *Mapping, condition string) string {
 	payload := "NULL::bytea"
-	if withBodies {
+	if s.withBodies {
 		payload = m.Payload
+	}
+	if s.where != nil {
+		condition += " AND " + s.where(m)
 	}
 	return m.fill(entriesSQL,
 		"{failed}", m.Failed, "{pending}", m.Pending, "{published}", m.Published, "{status}", m.Status,
@@ -135,71 +149,101 @@ func (m *Mapping) entriesSQL(condition string, withBodies bool) string {
 		"{max-headers}", strconv.Itoa(maxHeaders), "{max-body}", strconv.Itoa(message.MaxBody), "{condition}", condition)
 }
 
-// readAny also shows a row that has failed because it cannot be read. Such a row ends the statement that
-// meets it, so in a table that may have one, the rows are first listed by key and then read a few at a time.
-func (in *Inspector) readAny(ctx context.Context, condition string, withBodies bool, visit Visitor) error {
-	m := in.m
-	if !m.fallible() {
-		return in.read(ctx, m.entriesSQL(condition, withBodies), visit)
-	}
-	var keys []string
-	rows, _ := in.pool.Query(ctx, "SELECT "+m.key.text()+" FROM "+m.Table+" WHERE "+condition, pgx.QueryExecModeExec) // collect reports it
-	if err := collect(&keys)(rows); err != nil {
-		return fmt.Errorf("read the rows of %s: %w", m.table.Name, err)
-	}
-	whole, partial := m.entriesSQL(m.key.listed(), withBodies), m.withoutFallibleValues().entriesSQL(m.key.listed(), false)
-	for some := range slices.Chunk(keys, 500) {
-		shown := map[string]bool{}
-		show := func(e Entry, made *message.Message) error {
+// read shows each row of a selection once. That is one statement, unless it meets a row on
+// which an expression fails. It then begins again, and steps around such rows.
+func (in *Inspector) read(ctx context.Context, s selection, visit Visitor) error {
+	s.among = cmp.Or(s.among, pg.AllRows)
+	fallible, shown := in.m.fallible(), map[string]bool{}
+	var visitErr error
+	show := func(e Entry, m *message.Message) error {
+		if shown[e.Key] || s.keep != nil && !s.keep(m) {
+			return nil
+		}
+		if fallible {
 			shown[e.Key] = true
-			return visit(e, made)
 		}
-		err := in.read(ctx, whole, show, some)
-		if pg.IsRowError(err) {
-			err = in.readSingly(ctx, slices.DeleteFunc(some, func(key string) bool { return shown[key] }), whole, partial, visit)
+		if visitErr = visit(e, m); visitErr != nil {
+			return context.Canceled // its own error could be taken for a row's
 		}
-		if err != nil {
-			return err
-		}
+		return nil
+	}
+	err := in.stream(ctx, in.pool, s.sql(in.m, s.among), show)
+	if fallible && pg.IsRowError(err) {
+		err = in.readAround(ctx, s, show)
+	}
+	if err != nil {
+		return cmp.Or(visitErr, fmt.Errorf("read the rows of %s: %w", in.m.table.Name, err))
 	}
 	return nil
 }
 
-// readSingly reads each row with one statement or, if that fails on its values, with the other.
-func (in *Inspector) readSingly(ctx context.Context, keys []string, whole, partial string, visit Visitor) error {
-	for key := range slices.Chunk(keys, 1) {
-		err := in.read(ctx, whole, visit, key)
-		if pg.IsRowError(err) {
-			err = in.read(ctx, partial, visit, key)
+// readAround takes the keys of a selection a few at a time. It halves those whose rows cannot be read
+// until it has the row at fault, and reads that one without its expressions. It may show a row twice.
+func (in *Inspector) readAround(ctx context.Context, s selection, visit Visitor) error {
+	m := in.m
+	whole, partial := s.sql(m, m.key.listed()), s.sql(m.withoutFallibleValues(), m.key.listed())
+	// One snapshot, so that a row is still of the selection when it is read.
+	return pgx.BeginTxFunc(ctx, in.pool.Pool, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(tx pgx.Tx) error {
+		var readKeys func(keys []string) error
+		readKeys = func(keys []string) error {
+			err := pgx.BeginFunc(ctx, tx, func(savepoint pgx.Tx) error { return in.stream(ctx, savepoint, whole, visit, keys) })
+			switch {
+			case !pg.IsRowError(err):
+				return err
+			case len(keys) == 1:
+				return in.stream(ctx, tx, partial, visit, keys)
+			}
+			if err := readKeys(keys[:len(keys)/2]); err != nil {
+				return err
+			}
+			return readKeys(keys[len(keys)/2:])
 		}
-		if err != nil {
-			return err
+		_, err := tx.Exec(ctx, "DECLARE kzhost_keys CURSOR FOR SELECT "+m.key.text()+" FROM "+m.Table+" WHERE "+s.among, pgx.QueryExecModeExec)
+		for err == nil {
+			var keys []string
+			rows, _ := tx.Query(ctx, "FETCH 1000 FROM kzhost_keys", pgx.QueryExecModeExec) // collect reports it
+			if err := collect(&keys)(rows); err != nil || len(keys) == 0 {
+				return err
+			}
+			err = readKeys(keys)
 		}
-	}
-	return nil
+		return err
+	})
 }
 
-// withoutFallibleValues returns a mapping that can read any row, but for its payload.
+// canFail reports whether the reading of a value can fail on some row.
+func (m *Mapping) canFail(c config.Column) bool { return c.Exists() && c.Name == "" || !m.shape.UTF8 }
+
+// withoutFallibleValues returns a mapping that can read any row.
 func (m *Mapping) withoutFallibleValues() *Mapping {
 	safe, c := *m, m.table.Columns
 	replace := func(value *string, column config.Column, standIn string) {
-		if column.Exists() && column.Name == "" || !m.shape.UTF8 {
+		if m.canFail(column) {
 			*value = standIn
 		}
 	}
-	replace(&safe.MessageID, c.MessageID, m.key.text())
+	if m.canFail(c.MessageID) {
+		safe.MessageID, safe.table.Columns.MessageID = m.key.text(), config.Column{}
+	}
 	replace(&safe.Exchange, c.Exchange, "NULL::text")
 	replace(&safe.RoutingKey, c.RoutingKey, "NULL::text")
 	replace(&safe.CorrelationID, c.CorrelationID, "NULL::text")
 	replace(&safe.Headers, c.Headers, "NULL::text")
 	replace(&safe.CreatedAt, c.CreatedAt, "NULL::timestamptz")
+	replace(&safe.Payload, c.Payload, "NULL::bytea")
+	replace(&safe.rawPayload, c.Payload, "NULL::text")
 	return &safe
 }
 
-// read streams one statement's rows, so its memory is that of one row.
-func (in *Inspector) read(ctx context.Context, sql string, visit Visitor, args ...any) error {
+// querier is a pool or a transaction.
+type querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
+// stream shows one statement's rows as they come, so its memory is that of one row.
+func (in *Inspector) stream(ctx context.Context, db querier, sql string, visit Visitor, args ...any) error {
 	ctx, cancel := context.WithCancel(ctx)
-	rows, _ := in.pool.Query(ctx, sql, append([]any{pgx.QueryExecModeExec}, args...)...) // Err reports it
+	rows, _ := db.Query(ctx, sql, append([]any{pgx.QueryExecModeExec}, args...)...) // Err reports it
 	defer rows.Close()
 	defer cancel() // first, so that a visit that ends early does not wait for the other rows
 	for rows.Next() {
@@ -211,10 +255,7 @@ func (in *Inspector) read(ctx context.Context, sql string, visit Visitor, args .
 			return err
 		}
 	}
-	if err := rows.Err(); err != nil {
-		return fmt.Errorf("read the rows of %s: %w", in.m.table.Name, err)
-	}
-	return nil
+	return rows.Err()
 }
 
 func (in *Inspector) scan(row pgx.Row) (Entry, *message.Message, error) {

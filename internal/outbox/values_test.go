@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -263,4 +264,45 @@ func TestARowThatCannotBeReadCanStillBeListedAndDropped(t *testing.T) {
 	_, err := in.Drop(t.Context(), keys)
 	r.must(err)
 	r.want("0", "SELECT count(*) FROM t")
+}
+
+func TestARowThatCannotBeReadHidesNoOtherFromASearch(t *testing.T) {
+	t.Parallel()
+	const fails = "|| left((6 / rank::int)::text, 0)"
+	for _, setting := range []string{"payload: payload", "headers: headers", "message-id: message_id", "correlation-id: cause"} {
+		r := newRig(t, `{tables: [{name: t, columns: {published-at: null, `+strings.Replace(setting, ": ", `: "`, 1)+fails+`"}}]}`,
+			everyColumn+`; INSERT INTO t (id, message_id, routing_key, rank, payload, headers)
+				SELECT n, 'm' || n, 'evt.' || n, sign(n % 700), json_build_object('n', n % 1000), json_build_object('kz-correlation-id', 'c' || n % 1000)
+				FROM generate_series(1, 2001) AS n`)
+		find := func(id string) func(*Inspector, Visitor) error {
+			return func(in *Inspector, visit Visitor) error { return in.Find(t.Context(), id, visit) }
+		}
+		search := func(source message.Source, name, value string) func(*Inspector, Visitor) error {
+			return func(in *Inspector, visit Visitor) error {
+				return in.Search(t.Context(), message.Field{Source: source, Name: name}, value, visit)
+			}
+		}
+		for i, tc := range []struct {
+			list func(*Inspector, Visitor) error
+			want string
+		}{
+			{find("m2001"), "2001"},
+			{search(message.FromBody, "/n", "1"), "1 1001 2001"},
+			{search(message.FromHeader, message.HeaderCorrelationID, "c1"), "1 1001 2001"},
+			{search(message.FromRoutingKey, "", "evt.1400"), "1400"}, // itself one that cannot be read
+		} {
+			if _, keys, _ := r.listed(tc.list); strings.Join(slices.Sorted(slices.Values(keys)), " ") != tc.want {
+				t.Errorf("%s, search %d: found %q, want %s", setting, i, keys, tc.want)
+			}
+		}
+	}
+}
+
+func TestADefaultOfNullIsNoDefault(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `{tables: [{name: outbox}]}`, "")
+	r.exec(`ALTER TABLE outbox DROP published_at, ADD published_at timestamptz(0) DEFAULT NULL`) // as Doctrine writes it
+	if got := r.warnings(r.mapping()); strings.Contains(got, "DROP DEFAULT") {
+		t.Errorf("got %q", got)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -130,6 +131,12 @@ func Inspect(ctx context.Context, db Querier, name config.TableName) (*Shape, er
 	}
 	if err != nil {
 		return nil, fmt.Errorf("look up table %s: %w", name, Advise(err))
+	}
+	for name, c := range s.Columns {
+		if strings.HasPrefix(c.Default, "NULL::") { // the catalog keeps DEFAULT NULL for a type such as timestamp(0)
+			c.Defaults, c.Default = false, ""
+			s.Columns[name] = c
+		}
 	}
 	return &s, nil
 }
