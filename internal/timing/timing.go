@@ -1,5 +1,6 @@
 // Package timing holds the ways in which kzhost lets time pass: backing off,
-// sleeping, lingering and purging. Every wait ends with its context.
+// sleeping, lingering and purging. Every wait ends with its context. It also
+// reads processor time, for limits that must hold on a busy machine.
 package timing
 
 import (
