@@ -3,6 +3,7 @@
 # make test     every quick test, with the race detector
 # make faults   crashes and outages too, through the binary
 # make promises those of them that docs/guarantees.md cites
+# make outages  handlers that fail, hang and are slow, at full size and under default settings
 # make soak     200,000 events through a schedule of faults; SEED=n picks another
 # make bench    kzhost beside its peers; BENCH='-h' lists the options
 # make lint     gofmt, golangci-lint and go vet
@@ -36,7 +37,7 @@ chosen := KZDEV_RABBITMQ_BIN="$(call where,rabbitmq)" KZDEV_POSTGRES_BIN="$(call
 unexport KZTEST_BROKER_URL KZTEST_MANAGEMENT_URL KZTEST_DATABASE_URL
 endif
 
-.PHONY: build demo test faults promises soak bench lint release test-install vulncheck servers test-tools
+.PHONY: build demo test faults promises outages soak bench lint release test-install vulncheck servers test-tools
 
 build:
 	CGO_ENABLED=0 go build -o bin/kzhost ./cmd/kzhost
@@ -56,6 +57,10 @@ faults: test-tools
 
 promises: test-tools
 	$(chosen) $(with-servers) go test -tags faults -count=1 -timeout 30m ./test -run "^($$(grep -o 'Test[A-Z][A-Za-z]*' docs/guarantees.md | paste -sd '|' -))$$"
+
+outages: test-tools
+	$(chosen) $(with-servers) go test -tags faults -count=1 -timeout 90m -v ./test -args -judge.full \
+		-test.run "^($$(grep -ho 'Test[A-Z][A-Za-z]*' test/judge*_test.go | paste -sd '|' -))$$"
 
 soak: test-tools
 	$(chosen) $(with-servers) go test -tags faults -count=1 -timeout 60m -v -run TestSoak ./test/ -args -soak.events=200000 -soak.seed=$(SEED)

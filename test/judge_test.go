@@ -148,10 +148,12 @@ func TestAFlukeInAnOutageCondemnsNoMessage(t *testing.T) {
 		fluke.Store(true)
 		eventually(c.t, "a call succeeds", func() bool { return c.hook.unhandled(ordersQueue, ids...) < len(ids) })
 		time.Sleep(scaled(time.Minute))
-		eventually(c.t, "the handler is paused again", func() bool {
-			return c.total("kzhost_target_paused") > 0 && c.total("kzhost_target_failure_share") > 0
-		})
+		eventually(c.t, "the handler is paused again", func() bool { return c.total("kzhost_target_paused") > 0 })
+		failing := c.total("kzhost_target_failure_share") // rounded down
 		c.mend(ids)
+		if mended := c.total("kzhost_target_failure_share"); failing == 0 || c.layout.hosts == 1 && mended != 0 {
+			c.t.Errorf("the failure share was %d, and is now %d", failing, mended)
+		}
 	})
 }
 

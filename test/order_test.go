@@ -160,3 +160,26 @@ func TestOrderIsKeptAsHostsHandOver(t *testing.T) {
 		})
 	}
 }
+
+func TestPoisonThatMeetsAnOutageDoesNotStallAnOrderedQueue(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, setup{queue: orderedQueue + briefRetry + "prefetch: 64"})
+	answerAll(http.StatusServiceUnavailable)(w.hook)
+	h := w.start()
+	ids := inTurns(20, 1, 1)
+	for n := range 100 { // enough to fill the prefetch
+		ids = append(ids, fmt.Sprintf("poison/%04d", n))
+	}
+	w.publishInOrder(ids...)
+	eventually(t, "the handler is paused", h.paused)
+	w.hook.awaitCall("poison/0000", 1)
+
+	w.hook.answer(func(c call) int {
+		if c.id == "poison/0000" {
+			return http.StatusInternalServerError
+		}
+		return http.StatusOK
+	})
+	w.takeDeadLetters(ordersQueue, 1)
+	w.awaitHandled(ids[21:]...)
+}

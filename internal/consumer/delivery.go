@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -83,10 +84,11 @@ func (d *delivery) note(due time.Time) broker.Table {
 func (d *delivery) readNote(note broker.Table) {
 	d.exchange, d.message.RoutingKey = broker.Text(note["exchange"]), broker.Text(note["routing-key"])
 	d.dueAt = time.UnixMilli(int64(broker.Int(note["due-at"])))
+	count := func(name string) int { return min(max(broker.Int(note[name]), 0), math.MaxInt32/2) } // any publisher can write a note
 	d.ticket.Record = throttle.Record{
-		Tries:    broker.Int(note["tries"]),
-		Attempts: broker.Int(note["attempts"]),
-		Guilt:    float64(max(broker.Int(note["guilt"]), 0)) / 1000,
+		Tries:    count("tries"),
+		Attempts: count("attempts"),
+		Guilt:    float64(count("guilt")) / 1000,
 		FailedAt: time.UnixMilli(int64(broker.Int(note["tried-at"]))),
 		Excused:  note["excused"] == true,
 	}

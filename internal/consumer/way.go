@@ -130,10 +130,12 @@ func (c *Consumer) try(ctx context.Context, d *delivery) step {
 			return step{action: ack, result: done}
 		}
 		verdict = d.route.throttle.Failed(ctx, &d.ticket, &outcome)
+		if verdict.Action != throttle.DeadLetter && outcome.Kind != message.Refused {
+			c.explainWait(d, outcome.Summary)
+		}
 	}
 	switch verdict.Action {
 	case throttle.Wait:
-		c.explainWait(d, outcome.Summary)
 		return step{action: wait, delay: verdict.Delay}
 	case throttle.Park:
 		return step{action: park, delay: verdict.Delay}
@@ -145,9 +147,9 @@ func (c *Consumer) try(ctx context.Context, d *delivery) step {
 
 // explainWait tells why a message that has used its attempts is not dead-lettered.
 func (c *Consumer) explainWait(d *delivery, cause string) {
-	if d.ticket.Tries >= c.Queue.Retry.MaxAttempts && d.ticket.Attempts > 0 {
+	if d.ticket.Tries >= c.Queue.Retry.MaxAttempts {
 		c.warnOfWait.Do(func() {
-			c.Log.Warn("a message keeps failing but is not dead-lettered yet: other calls fail too, so the handler may be at fault",
+			c.Log.Warn("a message keeps failing, but is not dead-lettered until others succeed and show that the handler is not at fault",
 				append(d.ids(), "calls", d.ticket.Tries, "cause", cause)...)
 		})
 	}

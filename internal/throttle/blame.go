@@ -24,7 +24,7 @@ type Record struct {
 	Attempts int // those of them that were counted against the message
 	// Guilt is n if one healthy message in 10ⁿ would have failed those attempts too.
 	Guilt float64
-	// Excused says that one of its failures was put down to the handler.
+	// Excused says that it has failed in an outage, and not yet again beside a healthy handler.
 	Excused  bool
 	FailedAt time.Time
 }
@@ -75,7 +75,8 @@ func (e *evidence) succeeded(now time.Time, r *Record) {
 		// discounted as this message's fault turn out to have been the handler's.
 		e.add(1, float64(min(r.Attempts-1, fullProof)))
 	}
-	if e.add(0, e.weight(r)); r.Tries > 0 {
+	e.add(0, e.weight(r))
+	if r.Tries > 0 {
 		e.relapses -= e.relapses / memory
 	}
 	e.streak, e.lastSuccess = 0, now
@@ -86,8 +87,11 @@ func (e *evidence) succeeded(now time.Time, r *Record) {
 func (e *evidence) failed(now time.Time, r *Record, kind message.Kind) (blamed bool) {
 	share := e.share() // before this failure, which must not be its own excuse
 	othersSucceeded := r.Tries > 0 && e.lastSuccess.After(r.FailedAt)
+	// With no success since its last failure, a message is blamed only for lack of any
+	// other suspect. That is how one message on a quiet queue gets its max-attempts.
+	needsSuccess := !othersSucceeded && (r.Excused || kind != message.Failed)
 
-	if !r.Excused || othersSucceeded { // or it is the same news again
+	if r.Tries == 0 || !needsSuccess { // or it is the same news again
 		e.streak += e.weight(r)
 		e.add(1, e.weight(r))
 	}
@@ -96,13 +100,14 @@ func (e *evidence) failed(now time.Time, r *Record, kind message.Kind) (blamed b
 	}
 	r.Tries, r.FailedAt = r.Tries+1, now
 
-	// With no success since its last failure, a message is blamed only for lack of any
-	// other suspect. That is how one message on a quiet queue gets its max-attempts.
-	inDoubt := r.Excused || kind == message.Unavailable || share >= flakyShare
-	if kind == message.Refused || e.share() >= downShare || inDoubt && !othersSucceeded {
+	if e.share() >= downShare || share >= flakyShare && !othersSucceeded {
 		r.Excused = true
 		return false
 	}
+	if needsSuccess || kind == message.Refused {
+		return false
+	}
+	r.Excused = r.Excused && share >= flakyShare
 	r.Guilt -= math.Log10(max(share, leastShare))
 	return true
 }

@@ -1,6 +1,7 @@
 package throttle
 
 import (
+	"math"
 	"time"
 
 	"github.com/kzhost/kzhost/internal/config"
@@ -86,11 +87,13 @@ func (m *model) free(now time.Time, t *Ticket) {
 		return
 	}
 	t.inFlight, t.took = 0, now.Sub(t.began)
-	if m.running--; t.Tries > 0 {
+	m.running--
+	if t.Tries > 0 {
 		m.retrying--
 	}
 	if t == m.probe {
-		if m.probe = nil; m.oldestDue.IsZero() {
+		m.probe = nil
+		if m.oldestDue.IsZero() {
 			m.oldestDue, m.otherDue = now.Add(probeInterval), true
 		}
 	}
@@ -119,7 +122,8 @@ func (m *model) settle(now time.Time, t *Ticket, o *message.Outcome) {
 	if t.inFlight > 0 {
 		m.handlerReturned(now, t, o.Kind == message.Done)
 	}
-	if t.settled, t.failure = true, nil; o.Kind != message.Done {
+	t.settled, t.failure = true, nil
+	if o.Kind != message.Done {
 		t.failure = new(*o)
 	}
 	if t.line == nil || o.Kind == message.Permanent || o.Offline { // these need no evidence
@@ -131,7 +135,8 @@ func (m *model) settle(now time.Time, t *Ticket, o *message.Outcome) {
 // advance takes every step that is due, and returns when it should next be called at the latest.
 func (m *model) advance(now time.Time) (wake time.Time) {
 	for t := m.returned.oldest(); t != nil && (t.settled || now.Sub(t.rank) >= maxCommit); t = m.returned.oldest() {
-		if t.leave(); t.settled {
+		t.leave()
+		if t.settled {
 			m.judge(now, t)
 		}
 	}
@@ -141,7 +146,9 @@ func (m *model) advance(now time.Time) (wake time.Time) {
 			break
 		}
 		t.leave()
-		if m.running, m.lastWasRetry = m.running+1, t.Tries > 0; m.lastWasRetry {
+		m.running++
+		m.lastWasRetry = t.Tries > 0
+		if m.lastWasRetry {
 			m.retrying++
 		}
 		t.began, t.inFlight = now, m.running
@@ -169,20 +176,21 @@ func (m *model) judge(now time.Time, t *Ticket) {
 		m.succeeded(now, t)
 		return
 	}
-	if m.lastFailure = *o; o.SlowDown {
+	wasOffline := m.lastFailure.Offline
+	m.lastFailure = *o
+	if o.SlowDown {
 		m.pace.slowDown(now)
 	}
 	switch {
 	case o.Kind == message.Permanent:
-		// This is no sign of health: a service can validate while its database is down.
-		if m.excused == 0 {
-			m.resume(now) // if it was only offline
+		// This shows a connection, but not health: a service can validate while its database is down.
+		if wasOffline {
+			m.resume(now)
 		}
 		t.Attempts++
 		m.answer(t, Step{Action: DeadLetter})
 	case o.Offline && m.queue.Pause:
-		m.pause(now, t)
-		m.join(t) // with nothing in its record, since the handler never saw it
+		m.excuse(now, t) // with nothing in its record, since the handler never saw it
 	default:
 		if t.Tries > 0 {
 			m.retriesDone = 0
@@ -197,13 +205,15 @@ func (m *model) judge(now time.Time, t *Ticket) {
 
 // blame spends one of the message's attempts.
 func (m *model) blame(now time.Time, t *Ticket) {
-	m.excused = 0
 	m.resume(now)
 	t.Attempts++
-	if most := m.queue.Retry.MaxAttempts; t.Attempts >= most && (t.proven(most) || !m.queue.Pause) {
-		m.answer(t, Step{Action: DeadLetter})
-	} else {
+	switch most := m.queue.Retry.MaxAttempts; {
+	case t.Attempts < most:
 		m.wait(t, m.backoff(t.Attempts))
+	case t.proven(most) || !m.queue.Pause:
+		m.answer(t, Step{Action: DeadLetter})
+	default:
+		m.wait(t, uneven(m.backoff(t.Attempts), t.Tries))
 	}
 }
 
@@ -213,19 +223,26 @@ func (m *model) excuse(now time.Time, t *Ticket) {
 	if m.excused >= longRun || (m.excused >= shortRun || m.evidence.share() == 1) && now.Sub(m.evidence.lastSuccess) > silence {
 		m.pause(now, t)
 	}
-	if m.paused() && t.failure.RetryAfter <= 0 {
+	if t.failure.Offline || m.paused() && t.failure.RetryAfter <= 0 {
 		m.join(t) // it keeps its place, so that the handler resumes with the oldest
 		if t.took >= m.queue.Timeout {
 			m.pace.hold(now.Add(probeInterval)) // it may be next, and the handler must first learn that its call has ended
 		}
 	} else {
-		m.wait(t, min(max(m.backoff(t.Tries), minFreeWait), maxFreeWait))
+		m.wait(t, max(uneven(min(m.backoff(t.Tries), maxFreeWait), t.Tries), minFreeWait))
 	}
 }
 
 func (m *model) backoff(failures int) time.Duration {
 	r := m.queue.Retry
 	return timing.Backoff{Initial: r.Initial, Multiplier: r.Multiplier, Max: r.Max}.After(failures)
+}
+
+// uneven shortens a wait by up to half, differently for each try. A handler that comes and
+// goes like clockwork could otherwise be down at every try of one message.
+func uneven(wait time.Duration, tries int) time.Duration {
+	_, part := math.Modf(float64(tries) * math.Phi)
+	return time.Duration(float64(wait) * (1 - part/2))
 }
 
 func (m *model) wait(t *Ticket, delay time.Duration) {
@@ -235,10 +252,10 @@ func (m *model) wait(t *Ticket, delay time.Duration) {
 func (m *model) succeeded(now time.Time, t *Ticket) {
 	m.evidence.succeeded(now, &t.Record)
 	m.pace.done(now)
-	if m.excused = 0; t.Tries > 0 {
-		if m.retriesDone++; m.paused() {
-			m.retriesDone = recoveredAfter
-		}
+	if t.Tries > 0 && m.paused() {
+		m.retriesDone = recoveredAfter
+	} else if t.Tries > 0 {
+		m.retriesDone++
 	}
 	m.resume(now)
 }
@@ -254,6 +271,7 @@ func (m *model) pause(now time.Time, last *Ticket) {
 }
 
 func (m *model) resume(now time.Time) {
+	m.excused = 0
 	if m.paused() {
 		m.pausedAt, m.resumedAt = time.Time{}, now
 		m.probe = nil

@@ -307,3 +307,70 @@ func TestASlowHandlerIsKeptBusyButNotOverloaded(t *testing.T) {
 		}
 	}
 }
+
+func TestQuickCallsDoNotMakeSlowOnesLookLikeLoad(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(6) {
+		s := newSimulation(seed, defaultQueue(), 1)
+		s.answer = func(*simMessage) (message.Outcome, time.Duration) {
+			if s.random.IntN(5) == 0 {
+				return done, time.Millisecond
+			}
+			return done, 15 * time.Second
+		}
+		const rounds, mean = 100, 12 * time.Second
+		s.send(rounds*s.queue.Concurrency, 0, 0, none)
+		if s.run(rounds * mean * 13 / 10); s.unsettled > 0 {
+			t.Errorf("seed %d: %d are left, and the limit is %d", seed, s.unsettled, s.hosts[0].model.limit.calls)
+		}
+	}
+}
+
+func TestAConnectionThatFailsNowAndThenPausesNothing(t *testing.T) {
+	s := newSimulation(1, defaultQueue(), 1)
+	s.fails(offline, 0.05, forever)
+	s.send(5000, 0, 0, none)
+	if s.run(time.Second + time.Second/4); s.unsettled > 0 || !s.hosts[0].model.resumedAt.IsZero() {
+		t.Errorf("%d are left, or the handler was paused", s.unsettled)
+	}
+}
+
+// On an ordered queue, the key of such a message can fill the prefetch, and then no other call is to come.
+func TestPoisonThatHasMetAnOutageDiesOnceTheHandlerIsSeenToBeWell(t *testing.T) {
+	for _, others := range []int{0, 20} {
+		s := newSimulation(1, defaultQueue(), 1)
+		s.answer = func(m *simMessage) (message.Outcome, time.Duration) {
+			switch {
+			case s.elapsed() < 3*time.Second:
+				return unavailable, time.Millisecond
+			case m.poison:
+				return failed, time.Millisecond
+			}
+			return done, time.Millisecond
+		}
+		poison := s.send(1, 0, 0, all)[0]
+		s.send(others, 0, 0, none)
+		if s.run(5 * time.Minute); !poison.dead || s.unsettled > 0 {
+			t.Errorf("with %d others, it is alive after %d calls", others, len(poison.calls))
+		}
+	}
+}
+
+func TestAHandlerThatComesAndGoesLikeClockworkCostsAHandful(t *testing.T) {
+	t.Parallel()
+	for _, period := range []time.Duration{4 * time.Second, 5 * time.Second, 10 * time.Second} {
+		s := newSimulation(1, defaultQueue(), 3)
+		s.answer = func(*simMessage) (message.Outcome, time.Duration) {
+			if s.elapsed()%period > period/4 {
+				return failed, time.Millisecond
+			}
+			return done, time.Millisecond
+		}
+		for at := time.Duration(0); at < time.Hour; at += time.Duration(s.random.ExpFloat64() * float64(time.Second/2)) {
+			s.send(1, at, 0, none)
+		}
+		if s.run(2 * time.Hour); count(s.messages, healthyAndDead) > 3*len(s.hosts) || s.unsettled > 0 {
+			t.Errorf("up for a quarter of every %v: %d of %d died, and %d are left", period, count(s.messages, healthyAndDead), len(s.messages), s.unsettled)
+		}
+	}
+}

@@ -23,8 +23,8 @@ func (m *model) allowed(now time.Time) int {
 	return min(m.limit.calls, 1<<min(now.Sub(m.resumedAt)/rampStep, 16))
 }
 
-// next returns the message to call the handler with now, or nil. It is the oldest,
-// except that retries get half of the calls at most until they are seen to succeed.
+// next returns the message to call the handler with now, or nil. It is the oldest, except that
+// until retries are seen to succeed they get half of the calls, or a quarter while first tries wait.
 func (m *model) next(now time.Time) *Ticket {
 	if m.paused() {
 		if m.probe != nil {
@@ -34,12 +34,16 @@ func (m *model) next(now time.Time) *Ticket {
 		return m.probe
 	}
 	allowed, untried := m.allowed(now), m.untried.oldest()
+	forRetries := allowed / 2
+	if untried != nil {
+		forRetries = allowed / 4
+	}
 	switch {
 	case m.running >= allowed:
 		return nil
-	case !m.queue.Pause || m.retriesDone >= recoveredAfter || m.retrying < allowed/2:
+	case !m.queue.Pause || m.retriesDone >= recoveredAfter || m.retrying < forRetries:
 		return m.oldest()
-	case m.retrying == 0 && (untried == nil || !m.lastWasRetry): // half of one call is every other call
+	case m.retrying == 0 && (untried == nil || !m.lastWasRetry): // less than one call is every other call
 		return m.oldest()
 	}
 	return untried

@@ -135,7 +135,7 @@ func (th *Throttle) await(ctx context.Context, t *Ticket) (s Step) {
 	if len(t.steps) > 0 {
 		s = <-t.steps
 	}
-	if s.Action != DeadLetter {
+	if s.Action == Call {
 		return Step{Action: Abandon}
 	}
 	return s
@@ -152,7 +152,8 @@ func (th *Throttle) tell(event func(now time.Time)) {
 	if wake.IsZero() || !th.wakeAt.IsZero() && !wake.Before(th.wakeAt) {
 		return
 	}
-	if th.wakeAt = wake; th.timer == nil {
+	th.wakeAt = wake
+	if th.timer == nil {
 		th.timer = time.AfterFunc(wake.Sub(now), th.wake)
 	} else {
 		th.timer.Reset(wake.Sub(now))
@@ -180,7 +181,7 @@ func (th *Throttle) logChanges() {
 	case paused && th.logged.PausedAt.IsZero():
 		th.pauseLog.Do(func() {
 			th.logged.PausedAt = m.pausedAt
-			th.log.Warn("handler paused: it seems to be down, so messages wait and spend no attempts", "cause", m.lastFailure.Summary)
+			th.log.Warn("handler paused: call after call fails, so messages wait and spend no attempts until one succeeds", "cause", m.lastFailure.Summary)
 		})
 	case !paused && !th.logged.PausedAt.IsZero():
 		th.logged.PausedAt = time.Time{}
@@ -189,7 +190,7 @@ func (th *Throttle) logChanges() {
 	if l := &m.limit; l.calls < th.logged.Limit && !m.paused() {
 		th.fallLog.Do(func() {
 			th.log.Warn("fewer calls at once: they were getting slow enough to time out",
-				"limit", l.calls, "latency", fmt.Sprintf("%.2gs", l.latency), "timeout", m.queue.Timeout.String())
+				"limit", l.calls, "latency", fmt.Sprintf("%.2gs", l.mean.latency), "timeout", m.queue.Timeout.String())
 		})
 	}
 	if m.pace.slowed() && !th.slowed {
