@@ -3,6 +3,7 @@ package test
 import (
 	"encoding/json"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -166,5 +167,21 @@ func TestReplayPushesNothingOutOfAQueueThatAPolicyLimits(t *testing.T) {
 	w.dlqFill(20)
 	w.dlqSays(1, []string{"replay", "--all"}, "deletes the oldest")
 	w.takeMessages(ordersQueue, 5)
+	must(t, w.withChannel(deleteQueue(ordersQueue)))
+	w.dlqSays(1, []string{"replay", "--all"}, `"orders" is not on the broker`)
+	w.mustRun("topology", "apply")
 	w.takeDeadLetters(ordersQueue, 15)
+}
+
+func TestReplayGoesOnWithCareWhileTheManagementAPIIsAway(t *testing.T) {
+	away := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
+	t.Cleanup(away.Close)
+	w := dlqWorld(t, setup{queue: "type: classic"})
+	w.configure("broker: {management-url: '"+away.URL+"'}", "type: classic")
+	testenv.SetPolicy(t, w.brokerURL, "short", "^orders$", map[string]any{"max-length": 3})
+	ids := w.dlqFill(20)
+	w.dlqSays(1, []string{"replay", "--all"}, "Replayed 1 dead letter", "one at a time", "502 Bad Gateway")
+	w.start()
+	w.dlqSays(0, []string{"replay", "--all"}, "Replayed 19 dead letters", "Warning:", "502 Bad Gateway")
+	w.awaitDone(ordersQueue, ids...)
 }

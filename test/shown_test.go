@@ -1,9 +1,14 @@
 package test
 
 import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -129,6 +134,27 @@ func TestConsoleActsOnTheVeryLetterThatIsOpen(t *testing.T) {
 	w.wantLetterBodies("first twin", "first stray")
 }
 
+func TestConsoleShowsACompressedLetterAsText(t *testing.T) {
+	t.Parallel()
+	const text = `<img src=x onerror=alert(1)>`
+	var body bytes.Buffer
+	zipper := gzip.NewWriter(&body)
+	_, err := zipper.Write([]byte(`{"note":"` + text + `","amount":10.50}`))
+	must(t, errors.Join(err, zipper.Close()))
+	letter := letterWithBody("zipped", body.String())
+	letter.ContentEncoding = "gzip"
+	w := newWorld(t, setup{config: apiConfig})
+	h := w.start()
+	w.dlqPut(letter)
+	tab := openConsole(h)
+	tab.click("header", "Dead letters")
+	tab.click(".reason", "Inspect")
+	tab.click(".letters", "zipped")
+	tab.see("dialog", `"note": "`+text+`"`, `"amount": 10.50`, base64.StdEncoding.EncodeToString(letter.Body))
+	tab.picture("compressed")
+	w.wantLetterBodies(body.String())
+}
+
 func TestAPIChangesOnlyWhatTheBodyNames(t *testing.T) {
 	w := dlqWorld(t, setup{config: apiConfig})
 	api := newAPIClient(w.start())
@@ -178,10 +204,16 @@ func TestCommandsChangeOnlyWhatAFileNames(t *testing.T) {
 	w := dlqWorld(t, setup{})
 	w.failRows("listed")
 	w.dlqPut(letterWithBody("twin", "saved"), letterWithBody("", "saved too"))
-	w.writeFile("rows.jsonl", w.mustRun("outbox", "list", "--json"))
+	w.failRows("later")
+	w.exec(`UPDATE outbox SET attempts = 1, next_attempt_at = now() + interval '1 hour' WHERE message_id = 'later'`)
+	rows := w.mustRun("outbox", "list", "--json")
+	if !strings.Contains(rows, `"id":"later"`) {
+		t.Fatalf("the row that is backing off is not listed:\n%s", rows)
+	}
+	w.writeFile("rows.jsonl", rows)
 	w.writeFile("letters.jsonl", w.mustRun("dlq", "export", ordersQueue))
 	w.writeFile("empty.jsonl", "")
-	w.failRows("later")
+	w.exec(`UPDATE outbox SET attempts = 20, next_attempt_at = 'infinity'`)
 	w.putAhead(2, letterWithBody("twin", "unsaved"))
 
 	w.dlqSays(0, []string{"drop", "--only", "empty.jsonl"})

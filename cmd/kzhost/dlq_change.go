@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,9 @@ func (a *app) dlqReplayCommand() *cobra.Command {
 		replay.Filter = c.filter
 		changed, err := c.operator.ReplayDeadLetters(cmd.Context(), c.queue, replay, c.progress.set)
 		c.printChanged(changed, err, "Replayed", "Would replay")
+		if changed.Warning != "" {
+			fmt.Fprintln(os.Stderr, "Warning:", printable(changed.Warning, ""))
+		}
 		if err != nil || changed.Done == 0 || replay.Force {
 			return err
 		}
@@ -61,7 +65,10 @@ func (a *app) dlqDropCommand() *cobra.Command {
 
 func addSelectionFlags(cmd *cobra.Command, s *ops.Selection) {
 	cmd.Flags().BoolVar(&s.All, "all", false, "take every dead letter")
-	only(filterFlags{cmd}, &s.Refs, "dlq export or dlq list --json", func(l struct{ Ref string }) (string, bool) { return l.Ref, l.Ref != "" })
+	only(filterFlags{cmd}, &s.Refs, "dlq export or dlq list --json", func(l struct{ Ref string }) bool {
+		s.Refs = append(s.Refs, l.Ref)
+		return l.Ref != ""
+	})
 	cmd.Flags().BoolVar(&s.DryRun, "dry-run", false, "count them, and change nothing")
 }
 

@@ -53,9 +53,9 @@ func (f filterFlags) limit(into *int) {
 	})
 }
 
-// only adds the flag that binds a change to what an earlier command printed. Pick
-// returns what names the item on a line, and whether the line has that.
-func only[Line, Name any](f filterFlags, into *[]Name, printedBy string, pick func(Line) (Name, bool)) {
+// only adds the flag that binds a change to what an earlier command printed. Add appends to
+// into what a line names, if anything, and reports whether that command could have printed the line.
+func only[Line, Name any](f filterFlags, into *[]Name, printedBy string, add func(Line) bool) {
 	f.add("only", "only those in this `FILE`, as written by "+printedBy, func(path string) error {
 		file, err := os.Open(path)
 		if err != nil {
@@ -63,17 +63,15 @@ func only[Line, Name any](f filterFlags, into *[]Name, printedBy string, pick fu
 		}
 		defer file.Close()
 		*into = []Name{} // an empty file picks nothing
-		for lines := json.NewDecoder(file); ; {
+		for n, lines := 1, json.NewDecoder(file); ; n++ {
 			var line Line
 			err := lines.Decode(&line)
 			if errors.Is(err, io.EOF) {
 				return nil
 			}
-			name, named := pick(line)
-			if err != nil || !named {
-				return fmt.Errorf("line %d is not from this version's %s", len(*into)+1, printedBy)
+			if err != nil || !add(line) {
+				return fmt.Errorf("line %d is not from this version's %s", n, printedBy)
 			}
-			*into = append(*into, name)
 		}
 	})
 }

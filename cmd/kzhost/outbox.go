@@ -88,7 +88,12 @@ func (a *app) outboxChangeCommand(verb, past string, change ops.RowChange) *cobr
 	}
 	a.addRowFilter(cmd, &selection.RowFilter)
 	cmd.Flags().BoolVar(&selection.All, "all", false, verb+" every failed row")
-	only(filterFlags{cmd}, &selection.Shown, "outbox list --json", func(r ops.ShownRow) (ops.ShownRow, bool) { return r, r.Table != "" })
+	only(filterFlags{cmd}, &selection.Shown, "outbox list --json", func(r ops.Row) bool {
+		if r.State != outbox.StatePending { // nobody has seen such a row as failed
+			selection.Shown = append(selection.Shown, ops.ShownRow{Table: r.Table, Key: r.Key})
+		}
+		return r.Table != ""
+	})
 	cmd.Flags().BoolVar(&selection.DryRun, "dry-run", false, "count the rows, and change nothing")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd

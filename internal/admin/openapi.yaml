@@ -693,6 +693,7 @@ components:
         removed: {type: integer, description: Replayed or dropped}
         done: {type: integer, description: Matches that are recorded as done}
         doneIds: {type: array, items: {type: string}, description: The first twenty of those}
+        warning: {type: string, description: Why a replay that succeeded had to go slowly}
     RowsChanged:
       type: object
       required: [matched, changed, dryRun]

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kzhost/kzhost/internal/deadletter"
 	"github.com/kzhost/kzhost/internal/dedup"
-	"github.com/kzhost/kzhost/internal/topology"
 )
 
 const (
@@ -45,6 +44,7 @@ type Changed struct {
 	// Done counts the matches that a replay found recorded as done. They stay, unless it was forced.
 	Done    int      `json:"done"`
 	DoneIDs []string `json:"doneIds,omitempty"` // the first twenty
+	Warning string   `json:"warning,omitempty"` // why a replay that succeeded had to go slowly
 }
 
 // ReplayDeadLetters sends the dead letters that match to their work queue alone, for
@@ -62,21 +62,18 @@ func (o *Operator) ReplayDeadLetters(ctx context.Context, queue string, r Replay
 	if err != nil {
 		return changed, fmt.Errorf("a replay must ask the dedup store which letters are done: %w", fromDatabase(err))
 	}
+	var caution string
 	if !r.DryRun {
 		round.Rate = r.Rate
-		policy, err := topology.PolicyOf(ctx, o.cfg.Broker, queue)
-		if err != nil {
-			return changed, kindError{fmt.Errorf("a replay must know whether a policy limits the queue's length: %w", err), ErrUnavailable}
-		}
-		if depth, dropsHead := safeDepth(round.Queue, policy); dropsHead {
-			round.Room = func(ctx context.Context) (int, error) { return o.awaitRoom(ctx, queue, depth) }
-		}
+		round.Room, caution = o.planRoom(ctx, round.Queue)
 	}
 	forced := map[string]bool{}
 	round.Decide = func(ctx context.Context, matches []*deadletter.Taken) ([]deadletter.Fate, error) {
 		return r.decide(ctx, records, matches, forced, &changed)
 	}
-	err = o.change(ctx, round, &changed)
+	if err = o.change(ctx, round, &changed); err == nil {
+		changed.Warning = caution
+	}
 	return changed, err
 }
 

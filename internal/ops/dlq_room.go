@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -10,12 +11,36 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/timing"
+	"github.com/kzhost/kzhost/internal/topology"
 )
 
 const (
 	roomPatience = time.Minute
 	roomPoll     = 20 * time.Millisecond
 )
+
+// planRoom returns the Room of a replay to a queue, which is nil if no limit could make the queue drop messages.
+// A replay is often urgent, so it does not depend on the management API. If that cannot tell the
+// policies, the replay assumes the tightest limit, and caution says so.
+func (o *Operator) planRoom(ctx context.Context, q config.Queue) (room func(context.Context) (int, error), caution string) {
+	policy, err := topology.PolicyOf(ctx, o.cfg.Broker, q.Name)
+	depth, dropsHead := safeDepth(q, policy)
+	if err != nil {
+		depth, dropsHead = 1, true
+		caution = fmt.Sprintf("Letters go one at a time, and only to an empty queue, since a policy may limit its length unseen (%v). "+
+			"If none does, a file without broker.management-url replays at full speed.", err)
+	}
+	if !dropsHead {
+		return nil, ""
+	}
+	return func(ctx context.Context) (int, error) {
+		room, err := o.awaitRoom(ctx, q.Name, depth)
+		if errors.Is(err, ErrUnavailable) && caution != "" {
+			err = fmt.Errorf("%w. %s", err, caution)
+		}
+		return room, err
+	}, caution
+}
 
 // safeDepth returns how far a replay may fill a queue that, when full, confirms a
 // publish and deletes its oldest message. Half of the limit is left for live traffic.
@@ -55,7 +80,7 @@ func (o *Operator) awaitRoom(ctx context.Context, queue string, depth int) (int,
 		case state.Messages < depth:
 			return depth - state.Messages, nil
 		case state.Consumers == 0 || time.Now().After(deadline):
-			return 0, kindError{fmt.Errorf("queue %q holds %d messages, and past its length limit it deletes the oldest, so the other letters stay; "+
+			return 0, kindError{fmt.Errorf("queue %q holds %d messages, and past a length limit the broker deletes the oldest, so the other letters stay; "+
 				"replay again once its consumers have worked it down", queue, state.Messages), ErrUnavailable}
 		}
 	}

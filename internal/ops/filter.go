@@ -59,7 +59,7 @@ func (f Filter) matcher() (func(*deadletter.Taken) bool, error) {
 }
 
 // mentions reports whether a reason has a part in it, in any case. A bare number must be
-// a word of its own there, or 400 would also pick the letters about order-14003.
+// a word of its own there, as in status=400, or 400 would also pick the letters about order-14003.
 func mentions(reason, part string) bool {
 	if part == "" {
 		return true
@@ -67,7 +67,8 @@ func mentions(reason, part string) bool {
 	if strings.TrimFunc(part, unicode.IsDigit) != "" {
 		return strings.Contains(strings.ToLower(reason), strings.ToLower(part))
 	}
-	return slices.ContainsFunc(strings.Fields(reason), func(word string) bool { return strings.TrimFunc(word, unicode.IsPunct) == part })
+	words := strings.FieldsFunc(reason, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`=:"`, r) })
+	return slices.ContainsFunc(words, func(word string) bool { return strings.TrimFunc(word, unicode.IsPunct) == part })
 }
 
 // parseWhere reads FIELD=VALUE, or returns an InvalidError.

@@ -84,12 +84,13 @@ function lost(job) {
 
 function result(job) {
   const { did, noun } = kinds[job.kind];
-  const { removed, changed, done, dryRun } = job.letters ?? job.rows;
+  const { removed, changed, done, dryRun, warning } = job.letters ?? job.rows;
   const title = dryRun ? `A dry run on ${subject(job)} changed nothing.` : `${did} ${count(removed ?? changed, noun)} of ${subject(job)}.`;
   const remarks = [
     job.state === "stopped" && "It was stopped; the rest are still in place.",
     job.error && `Then it failed: ${job.error.detail} (request ${job.id})`,
     done > 0 && `${number(done)} had a done record; those stay unless the replay is forced.`,
+    warning,
   ].filter(Boolean);
   return notice(job.error ? "bad" : remarks.length ? "warn" : "good", title, remarks.join(" "), dismissal(job));
 }

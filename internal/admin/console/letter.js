@@ -31,15 +31,16 @@ function content(r) {
     ]),
     section("Reason", block(r.reason)),
     r.detail && section("Stack or response", block(r.detail)),
-    section(`Body · ${count(r.size, "byte")}${r.bodyEncoding ? ", shown in base64" : ""}`,
-      block(r.bodyEncoding || r.body.length > shownCharacters ? r.body : indented(r.body))),
-    r.content && section("Body, decoded", block(r.content.length > shownCharacters ? r.content : indented(r.content))),
+    r.content && section("Body, decoded", block(readable(r.content))),
+    section(`Body · ${count(r.size, "byte")}${r.bodyEncoding ? ", shown in base64" : ""}`, block(r.bodyEncoding ? r.body : readable(r.body))),
     r.headers && section("Headers", fields(r.headers)),
     r.properties && section("Properties", fields(r.properties)),
   ];
 }
 
 const section = (title, ...children) => h("section.stack.tight", h("h3", title), children);
+
+const readable = (text) => (text.length > shownCharacters ? text : indented(text));
 
 const block = (text) => [
   h("pre", { tabindex: 0 }, visible(text.slice(0, shownCharacters))),
