@@ -60,7 +60,7 @@ func statusServed(t *testing.T) map[string]set {
 // and that the labels that it groups by or shows are those of one of its metrics.
 func statusCheckQuery(t *testing.T, served map[string]set, query string, shown ...string) {
 	t.Helper()
-	const words = " max sum rate increase absent histogram_quantile label_values and or "
+	const words = " max sum rate increase avg_over_time min_over_time absent histogram_quantile label_values and or "
 	grouping := regexp.MustCompile(`(?:by \(|, )([\w, ]+)\)`)
 	for _, names := range captures(grouping.String(), query) {
 		shown = append(shown, strings.Split(names, ", ")...)
