@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kzhost/kzhost"
 	"github.com/kzhost/kzhost/internal/config"
 )
 
@@ -15,7 +16,7 @@ func configCommand() *cobra.Command {
 		Example: "  kzhost config schema > kzhost.schema.json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			_, err := os.Stdout.Write(config.Schema())
+			_, err := os.Stdout.Write(config.Schema(kzhost.ConfigurationManual))
 			return err
 		},
 	})

@@ -48,7 +48,7 @@ func flowOf(cfg *config.Config) flow {
 			queue.Bindings = append(queue.Bindings, flowBinding{b.Exchange, b.Key})
 		}
 		if q.Consumed() {
-			for _, t := range q.Targets() {
+			for _, t := range q.Handlers() {
 				queue.Handlers = append(queue.Handlers, handlerOf(t))
 			}
 		}
@@ -58,7 +58,7 @@ func flowOf(cfg *config.Config) flow {
 }
 
 // handlerOf names a webhook by its host alone, since the rest of a URL may be a secret.
-func handlerOf(t config.Target) flowHandler {
+func handlerOf(t config.Handler) flowHandler {
 	if t.Wasm != nil {
 		return flowHandler{t.Label(), "wasm", filepath.Base(t.Wasm.Path)}
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// A thrifty group that is busy rests after a quick batch, for as long as that took, so that the
+// A paced group that is busy rests after a quick batch, for as long as that took, so that the
 // next is larger: with a fast disk, a server's time goes to statements, not rows.
 const (
 	busyAt     = 16                    // items in a batch
@@ -20,8 +20,8 @@ const (
 
 // Group gathers the items of concurrent callers and flushes them, one batch at a time.
 type Group[T any] struct {
-	flush   func([]T) []error
-	thrifty bool
+	flush func([]T) []error
+	paced bool
 
 	mu        sync.Mutex
 	gathering *batch[T]
@@ -67,9 +67,9 @@ func NewGroup[T any](flush func([]T) []error) *Group[T] {
 	return &Group[T]{flush: flush}
 }
 
-// NewThriftyGroup is NewGroup for callers who would rather spare the server than have their answer soonest.
-func NewThriftyGroup[T any](flush func([]T) []error) *Group[T] {
-	return &Group[T]{flush: flush, thrifty: true}
+// NewPacedGroup is NewGroup for callers who would rather spare the server than have their answer soonest.
+func NewPacedGroup[T any](flush func([]T) []error) *Group[T] {
+	return &Group[T]{flush: flush, paced: true}
 }
 
 // Do adds item to the next batch and returns its result. If ctx ends first, the
@@ -107,7 +107,7 @@ func (g *Group[T]) flushAll() {
 		}
 		began := time.Now()
 		b.finish(g.flush(b.items))
-		if took := time.Since(began); g.thrifty && len(b.items) >= busyAt {
+		if took := time.Since(began); g.paced && len(b.items) >= busyAt {
 			time.Sleep(min(took, slowEnough-took))
 		}
 	}

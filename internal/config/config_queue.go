@@ -66,38 +66,38 @@ type Route struct {
 	Wasm    *Wasm
 }
 
-// Target is one handler, with the settings of its queue.
-type Target struct {
+// Handler is one webhook or plugin, with the events that it takes and the settings of its queue.
+type Handler struct {
 	Match   string
 	Version int // 0 for any
 	Queue       // with exactly one of Webhook and Wasm, and the handler's own Origin
 }
 
 // Takes reports whether the handler is for an event.
-func (t *Target) Takes(routingKey string, version int) bool {
-	return (t.Version == 0 || t.Version == version) && message.MatchTopic(t.Match, routingKey)
+func (h *Handler) Takes(routingKey string, version int) bool {
+	return (h.Version == 0 || h.Version == version) && message.MatchTopic(h.Match, routingKey)
 }
 
 // Label tells the handler from the queue's others, in logs, metrics and the console.
-func (t *Target) Label() string {
-	if t.Version == 0 {
-		return t.Match
+func (h *Handler) Label() string {
+	if h.Version == 0 {
+		return h.Match
 	}
-	return fmt.Sprintf("%s (v%d)", t.Match, t.Version)
+	return fmt.Sprintf("%s (v%d)", h.Match, h.Version)
 }
 
-// Targets returns the queue's handlers, in the order in which they are matched.
-func (q Queue) Targets() []Target {
+// Handlers returns the queue's handlers, in the order in which they are matched.
+func (q Queue) Handlers() []Handler {
 	if q.Webhook != nil || q.Wasm != nil {
-		return []Target{{Match: "#", Queue: q}}
+		return []Handler{{Match: "#", Queue: q}}
 	}
-	targets := make([]Target, len(q.Routes))
+	handlers := make([]Handler, len(q.Routes))
 	for i, r := range q.Routes {
-		t := Target{Match: r.Match, Version: r.Version, Queue: q}
-		t.Origin, t.Webhook, t.Wasm = r.Origin, r.Webhook, r.Wasm
-		targets[i] = t
+		h := Handler{Match: r.Match, Version: r.Version, Queue: q}
+		h.Origin, h.Webhook, h.Wasm = r.Origin, r.Webhook, r.Wasm
+		handlers[i] = h
 	}
-	return targets
+	return handlers
 }
 
 // Consumed reports whether this host consumes the queue, or only declares it.

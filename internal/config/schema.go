@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-
-	"github.com/kzhost/kzhost"
 )
 
 // schema is as much of JSON Schema as describes the file. It is draft 7, which every editor knows.
@@ -33,9 +31,10 @@ type schema struct {
 
 // Schema returns a JSON Schema of kzhost.yaml, for editors. It knows the keys and
 // the form of each value; only Load knows the rules that span settings.
-func Schema() []byte {
+// Each key is described in the words of manual, the text of docs/configuration.md.
+func Schema(manual string) []byte {
 	meanings := meanings{}
-	for _, row := range settingRow.FindAllStringSubmatch(kzhost.ConfigurationManual, -1) {
+	for _, row := range settingRow.FindAllStringSubmatch(manual, -1) {
 		meanings[row[1]] = link.ReplaceAllString(strings.TrimSpace(row[3]), "$1")
 	}
 	root := meanings.section(reflect.TypeFor[file](), "")

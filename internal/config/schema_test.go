@@ -8,12 +8,14 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/kzhost/kzhost"
 )
 
 // editor returns what an editor that has the schema would say of a file.
 func editor(t *testing.T) func(file string) error {
 	t.Helper()
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(Schema()))
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(Schema(kzhost.ConfigurationManual)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +59,7 @@ func TestTheSchemaCatchesSlips(t *testing.T) {
 
 func TestTheSchemaExplainsEachSetting(t *testing.T) {
 	var root schema
-	if err := json.Unmarshal(Schema(), &root); err != nil {
+	if err := json.Unmarshal(Schema(kzhost.ConfigurationManual), &root); err != nil {
 		t.Fatal(err)
 	}
 	queue := root.Properties["queues"].Items.Properties

@@ -11,7 +11,7 @@ import (
 
 // Route is one of a queue's handlers, opened.
 type Route struct {
-	Target  config.Target
+	Target  config.Handler
 	Handler message.Handler
 	Effects *effect.Catalog
 }

@@ -17,7 +17,7 @@ func (s *Set) Surprises(expected *Set, q config.Queue, exchanges config.Exchange
 			continue
 		}
 		keys := slices.DeleteFunc(c.routingKeys(), func(key string) bool { return !receives(q, exchanges, key) })
-		routed, meant := routing(q.Targets(), keys, c.version)
+		routed, meant := routing(q.Handlers(), keys, c.version)
 		f := Finding{Verdict: Unexpected, File: s.folder.path(c.file)}
 		switch route := fmt.Sprintf("a route with version: %d", c.version); {
 		case len(keys) == 0 || meant:
@@ -68,9 +68,9 @@ func receives(q config.Queue, exchanges config.Exchanges, key string) bool {
 
 // routing reports whether some handler takes a version under one of the keys, and
 // whether one that does names that version, in its own setting or in its pattern.
-func routing(targets []config.Target, keys []string, version int) (routed, meant bool) {
+func routing(targets []config.Handler, keys []string, version int) (routed, meant bool) {
 	for _, key := range keys {
-		if i := slices.IndexFunc(targets, func(t config.Target) bool { return t.Takes(key, version) }); i >= 0 {
+		if i := slices.IndexFunc(targets, func(t config.Handler) bool { return t.Takes(key, version) }); i >= 0 {
 			routed = true
 			meant = meant || targets[i].Version == version || strings.HasSuffix(targets[i].Match, fmt.Sprintf(".v%d", version))
 		}

@@ -206,7 +206,7 @@ func (s *Store) send(ctx context.Context, send sender, claims []*Claim) []error 
 // group returns a group commit in which one member's bad data fails that member alone.
 func (s *Store) group(ctx context.Context, send sender) *batch.Group[*Claim] {
 	try := func(claims []*Claim) []error { return s.send(ctx, send, claims) }
-	return batch.NewThriftyGroup(func(claims []*Claim) []error {
+	return batch.NewPacedGroup(func(claims []*Claim) []error {
 		for i, c := range claims {
 			c.position = i
 		}

@@ -31,7 +31,7 @@ func sharesOf(cfg *config.Config) shares {
 		s.relays = 1
 	}
 	for _, q := range cfg.Queues {
-		for _, t := range q.Targets() {
+		for _, t := range q.Handlers() {
 			if q.Consumed() && q.Dedup.Store == config.StorePostgres {
 				s.stores = 1
 			}

@@ -46,7 +46,7 @@ func queueRecipeOf(cfg *config.Config, q config.Queue) queueRecipe {
 	for i := range r.queue.Routes {
 		r.queue.Routes[i].Origin = ""
 	}
-	for _, target := range q.Targets() {
+	for _, target := range q.Handlers() {
 		if target.Wasm != nil {
 			r.plugins = append(r.plugins, digest(target.Wasm.Path))
 		}
@@ -102,7 +102,7 @@ func (h *host) newQueue(recipe queueRecipe, settings config.Queue) *queue {
 
 func (h *host) openRoutes(ctx context.Context, q *queue) error {
 	var errs []error
-	for _, target := range q.settings.Targets() {
+	for _, target := range q.settings.Handlers() {
 		effects := effect.NewCatalog(h.pools.statements)
 		var handler interface {
 			message.Handler

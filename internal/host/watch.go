@@ -59,7 +59,7 @@ func (w *watcher) stamps() map[string]stamp {
 	}
 	add(w.cfg.Path)
 	for _, q := range w.cfg.Queues {
-		for _, target := range q.Targets() {
+		for _, target := range q.Handlers() {
 			if target.Wasm != nil {
 				add(target.Wasm.Path)
 			}

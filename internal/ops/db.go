@@ -40,7 +40,7 @@ func Databases(cfg *config.Config) []Database {
 
 func dedupTables(cfg *config.Config) (all []pg.Table) {
 	for _, q := range cfg.Queues {
-		if q.Dedup.Store != config.StorePostgres || len(q.Targets()) == 0 {
+		if q.Dedup.Store != config.StorePostgres || len(q.Handlers()) == 0 {
 			continue
 		}
 		for _, t := range []pg.Table{dedup.ProcessedTable(q), dedup.ClaimsTable(q)} {

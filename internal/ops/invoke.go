@@ -18,7 +18,7 @@ import (
 // PluginQueue returns the queue of that name or, for no name, the only one that has a plugin.
 func PluginQueue(cfg *config.Config, name string) (config.Queue, error) {
 	queues := slices.DeleteFunc(slices.Clone(cfg.Queues), func(q config.Queue) bool {
-		return !slices.ContainsFunc(q.Targets(), func(t config.Target) bool { return t.Wasm != nil })
+		return !slices.ContainsFunc(q.Handlers(), func(t config.Handler) bool { return t.Wasm != nil })
 	})
 	var names []string
 	for _, q := range queues {
@@ -37,8 +37,8 @@ func PluginQueue(cfg *config.Config, name string) (config.Queue, error) {
 }
 
 // targetFor returns the index of the first target that takes an event, or -1.
-func targetFor(targets []config.Target, routingKey string, version int) int {
-	return slices.IndexFunc(targets, func(t config.Target) bool { return t.Takes(routingKey, version) })
+func targetFor(targets []config.Handler, routingKey string, version int) int {
+	return slices.IndexFunc(targets, func(t config.Handler) bool { return t.Takes(routingKey, version) })
 }
 
 // Invoke calls, once with each message, the plugin of q that it is routed to, and
@@ -53,7 +53,7 @@ func Invoke(ctx context.Context, cfg *config.Config, q config.Queue, connect boo
 		}
 		defer pool.Close()
 	}
-	targets := q.Targets()
+	targets := q.Handlers()
 	loaded := make([]*rehearsal, len(targets))
 	defer func() {
 		for _, r := range loaded {

@@ -22,7 +22,7 @@ func Sample(cfg *config.Config, q config.Queue, m message.Message) *message.Mess
 	m.Queue, m.ContentType = q.Name, "application/json"
 	m.RoutingKey = cmp.Or(m.RoutingKey, sampleKey(q))
 	envelope := message.Envelope(cfg.Producer, m.RoutingKey, m.ID, time.Now())
-	version, _ := pluginVersion(q.Targets(), m.RoutingKey)
+	version, _ := pluginVersion(q.Handlers(), m.RoutingKey)
 	defaults := append([]message.Header{{Name: message.HeaderVersion, Value: strconv.Itoa(version)}}, envelope[:]...)
 	if q.MessageID.Source == message.FromHeader {
 		defaults = append(defaults, message.Header{Name: q.MessageID.Name, Value: m.ID})
@@ -44,7 +44,7 @@ func sampleKey(q config.Queue) string {
 		patterns = append(patterns, b.Key)
 	}
 	patterns = append(patterns, q.Name)
-	targets := q.Targets()
+	targets := q.Handlers()
 	for _, t := range targets {
 		patterns = append(patterns, t.Match)
 	}
@@ -58,7 +58,7 @@ func sampleKey(q config.Queue) string {
 }
 
 // pluginVersion returns a version at which a routing key reaches a plugin: its own, if it can.
-func pluginVersion(targets []config.Target, routingKey string) (version int, reaches bool) {
+func pluginVersion(targets []config.Handler, routingKey string) (version int, reaches bool) {
 	versions := []int{message.VersionOf(routingKey)}
 	for _, t := range targets {
 		versions = append(versions, cmp.Or(t.Version, versions[0]))

@@ -57,7 +57,7 @@ func (o *Operator) queueCounts(ctx context.Context, conn *broker.Conn, q config.
 			counts.DeadLetters = max(state.Messages, int(depth.(*atomic.Int64).Load()))
 		}
 	}
-	if withParked && len(q.Targets()) > 0 {
+	if withParked && len(q.Handlers()) > 0 {
 		if counts.Parked, err = o.parked(ctx, conn, q); err != nil {
 			return nil, err
 		}

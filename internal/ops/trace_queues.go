@@ -84,7 +84,7 @@ func (t *tracer) findRecords(ctx context.Context) {
 	wg.Wait()
 	for i, q := range t.cfg.Queues {
 		// A queue that is left to others need not have a store.
-		if err := errs[i]; err != nil && (len(q.Targets()) > 0 || !errors.Is(fromDatabase(err), ErrNotSetUp)) {
+		if err := errs[i]; err != nil && (len(q.Handlers()) > 0 || !errors.Is(fromDatabase(err), ErrNotSetUp)) {
 			t.failed("the done records of "+q.Name, errors.New(explain(ctx, "the store", err)))
 		}
 		for n, s := range t.Messages {
@@ -131,7 +131,7 @@ func stateAt(q config.Queue, record *dedup.Record, letters []deadletter.Letter) 
 // mayReach is false only where the file's bindings show that no row of the story leads to the queue.
 func (t *tracer) mayReach(s *Story, q config.Queue) bool {
 	if len(s.Rows) == 0 || len(q.Bind) == 0 {
-		return len(q.Targets()) > 0
+		return len(q.Handlers()) > 0
 	}
 	return slices.ContainsFunc(s.Rows, func(r Row) bool {
 		ignoresKey := slices.ContainsFunc(t.cfg.Exchanges.Others, func(e config.Exchange) bool {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/kzhost/kzhost"
 	"github.com/kzhost/kzhost/internal/config"
 )
 
@@ -27,7 +28,7 @@ func Init(path string) error {
 		return fmt.Errorf("%s: %w; edit it, or name another file with -c", path, fs.ErrExist)
 	}
 	if err == nil {
-		err = writeNew(filepath.Join(filepath.Dir(path), schemaFile), config.Schema())
+		err = writeNew(filepath.Join(filepath.Dir(path), schemaFile), config.Schema(kzhost.ConfigurationManual))
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("writing the starter file: %w", err)

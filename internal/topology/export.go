@@ -144,7 +144,7 @@ func needsToRun(cfg *config.Config) (n needs) {
 		}
 	}
 	for _, q := range cfg.Queues {
-		if len(q.Targets()) > 0 {
+		if len(q.Handlers()) > 0 {
 			n.read = append(n.read, q.Name)
 			n.write = append(n.write, q.DeadLetter.Exchange)
 		}
@@ -172,7 +172,7 @@ func (n *needs) addLooking(cfg *config.Config, version string) {
 		for _, name := range slices.Clone(names) {
 			names = append(names, detourOf(name).backlog) // which tells that a migration is under way
 		}
-		if len(q.Targets()) > 0 {
+		if len(q.Handlers()) > 0 {
 			for _, wait := range WaitQueues(q) {
 				names = append(names, wait.Name)
 			}

@@ -45,7 +45,7 @@ func WaitQueues(q config.Queue) (queues []Queue) {
 
 // parks reports whether messages of q can be parked by a host with this file.
 func parks(q config.Queue) bool {
-	return len(q.Targets()) > 0 && q.OrderBy == nil
+	return len(q.Handlers()) > 0 && q.OrderBy == nil
 }
 
 func (r rung) queue(q config.Queue) Queue {
