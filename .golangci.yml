@@ -34,7 +34,7 @@ linters:
         # Each layer may import the layers below it, and no other.
         foundations:
           list-mode: lax
-          files: ["**/internal/{config,pg,broker,telemetry}/**", "!$test"]
+          files: ["**/internal/{config,sqldb,broker,telemetry}/**", "!$test"]
           deny: [{pkg: github.com/kzhost/kzhost/internal/, desc: "imports point down: see docs/architecture.md"}]
           allow:
             - github.com/kzhost/kzhost/internal/message
@@ -43,6 +43,7 @@ linters:
             - github.com/kzhost/kzhost/internal/health
             - github.com/kzhost/kzhost/internal/bom
             - github.com/kzhost/kzhost/internal/config
+            - github.com/kzhost/kzhost/internal/sqldb
         # Of the parts, only topology and deadletter are imported by another.
         parts:
           list-mode: lax
@@ -55,16 +56,18 @@ linters:
             - github.com/kzhost/kzhost/internal/health
             - github.com/kzhost/kzhost/internal/bom
             - github.com/kzhost/kzhost/internal/config
-            - github.com/kzhost/kzhost/internal/pg
+            - github.com/kzhost/kzhost/internal/sqldb
             - github.com/kzhost/kzhost/internal/broker
             - github.com/kzhost/kzhost/internal/telemetry
             - github.com/kzhost/kzhost/internal/topology
             - github.com/kzhost/kzhost/internal/deadletter
             - github.com/kzhost/kzhost/internal/wasm/meter
+            - github.com/kzhost/kzhost/internal/outbox
+            - github.com/kzhost/kzhost/internal/dedup
         # The way of a message, and what operators do.
         flows:
           list-mode: lax
-          files: ["**/internal/{effect,consumer,ops,scaffold}/**", "!$test"]
+          files: ["**/internal/{effect,schema,consumer,ops,scaffold}/**", "!$test"]
           deny: [{pkg: github.com/kzhost/kzhost/internal/, desc: "imports point down: see docs/architecture.md"}]
           allow:
             - github.com/kzhost/kzhost/internal/message
@@ -73,7 +76,7 @@ linters:
             - github.com/kzhost/kzhost/internal/health
             - github.com/kzhost/kzhost/internal/bom
             - github.com/kzhost/kzhost/internal/config
-            - github.com/kzhost/kzhost/internal/pg
+            - github.com/kzhost/kzhost/internal/sqldb
             - github.com/kzhost/kzhost/internal/broker
             - github.com/kzhost/kzhost/internal/telemetry
             - github.com/kzhost/kzhost/internal/topology
@@ -85,6 +88,7 @@ linters:
             - github.com/kzhost/kzhost/internal/webhook
             - github.com/kzhost/kzhost/internal/wasm
             - github.com/kzhost/kzhost/internal/effect
+            - github.com/kzhost/kzhost/internal/schema
         admin:
           files: ["**/internal/admin/**", "!$test"]
           deny: [{pkg: github.com/kzhost/kzhost/internal/host, desc: "the host gives admin what it needs, as an admin.Host"}]

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/ops"
+	"github.com/kzhost/kzhost/internal/schema"
 )
 
 func (a *app) dbCommand() *cobra.Command {
@@ -22,13 +22,13 @@ func (a *app) dbMigrateCommand() *cobra.Command {
 		Short:   "Create what the databases lack; never alters a table",
 		Example: "  kzhost db migrate",
 	}
-	return a.forEachDatabase(cmd, new(false), func(d ops.Database) error {
+	return a.forEachDatabase(cmd, new(false), func(d schema.Database) error {
 		m, err := d.Migrate(cmd.Context())
 		if err != nil {
 			return err
 		}
 		for _, statement := range m.Statements {
-			fmt.Println(ops.Headline(statement))
+			fmt.Println(schema.Headline(statement))
 		}
 		for _, statement := range m.Indexes {
 			fmt.Println(statement)
@@ -48,7 +48,7 @@ func (a *app) dbSQLCommand() *cobra.Command {
 		Example: "  kzhost db sql --all > migrations/V7__kzhost.sql",
 	}
 	all := cmd.Flags().Bool("all", false, "print the SQL for an empty database, without connecting")
-	return a.forEachDatabase(cmd, all, func(d ops.Database) error {
+	return a.forEachDatabase(cmd, all, func(d schema.Database) error {
 		plan := d.Plan
 		if *all {
 			plan = d.Schema
@@ -72,13 +72,13 @@ func (a *app) dbSQLCommand() *cobra.Command {
 }
 
 // forEachDatabase has a command call do for each of the file's databases, or for the one that it is given.
-func (a *app) forEachDatabase(cmd *cobra.Command, offline *bool, do func(ops.Database) error) *cobra.Command {
+func (a *app) forEachDatabase(cmd *cobra.Command, offline *bool, do func(schema.Database) error) *cobra.Command {
 	only := cmd.Flags().Uint("database", 0, "only the nth database of a file that has several, as the output numbers them")
 	cmd.Args = cobra.NoArgs
 	run := func(_ *cobra.Command, cfg *config.Config, _ []string) error {
-		databases := ops.Databases(cfg)
+		databases := schema.Databases(cfg)
 		if len(databases) == 0 {
-			return ops.NoDatabaseError(cfg)
+			return schema.NoDatabaseError(cfg)
 		}
 		if *only > uint(len(databases)) {
 			return fmt.Errorf("--database %d: %s has only %s", *only, cfg.Path, count(len(databases), "database"))

@@ -9,7 +9,7 @@ import (
 	"github.com/kzhost/kzhost/internal/dedup"
 	"github.com/kzhost/kzhost/internal/effect"
 	"github.com/kzhost/kzhost/internal/message"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/throttle"
 	"github.com/kzhost/kzhost/internal/timing"
 )
@@ -202,7 +202,7 @@ func (c *Consumer) call(d *delivery, claim *dedup.Claim) (o message.Outcome, ok 
 }
 
 // handle returns the handler's outcome, and the SQL that must commit if that is done.
-func (c *Consumer) handle(ctx context.Context, d *delivery) (o message.Outcome, effects []pg.Call) {
+func (c *Consumer) handle(ctx context.Context, d *delivery) (o message.Outcome, effects []sqldb.Call) {
 	defer c.survive(d, func(fault message.Outcome) { o = fault })
 	if o = d.route.Handler.Handle(ctx, &d.message); o.Kind != message.Done {
 		return o, nil

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/timing"
 )
 
@@ -89,7 +90,7 @@ func (c *Claim) Context() context.Context {
 // its effects in the same transaction unless a rival has completed first. It
 // keeps trying through outages and deadlocks, so it fails only with an
 // EffectError, after which the claim must be released, or when ctx ends.
-func (c *Claim) Complete(ctx context.Context, effects []pg.Call) error {
+func (c *Claim) Complete(ctx context.Context, effects []sqldb.Call) error {
 	if c.store == nil {
 		return nil
 	}

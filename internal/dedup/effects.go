@@ -11,7 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // EffectError means that a message's own SQL failed, so nothing of it was committed.
@@ -160,7 +161,7 @@ func (p *postgres) commit(ctx context.Context, members []lease) (blamed map[stri
 
 // callsOf returns the calls of the members that won, each member's in their own
 // order, and the key of each call's member.
-func callsOf(members []lease, won map[string]bool) (calls []pg.Call, owners []string) {
+func callsOf(members []lease, won map[string]bool) (calls []sqldb.Call, owners []string) {
 	firstArg := func(l lease) []byte {
 		if len(l.effects) == 0 || len(l.effects[0].Args) == 0 {
 			return nil

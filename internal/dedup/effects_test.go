@@ -7,13 +7,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // bank is a database of wallets 0 to 9, none of which may be overdrawn.
 type bank struct {
 	*pg.Pool
-	credit *pg.Statement
+	credit *sqldb.Statement
 }
 
 func newBank(t *testing.T) bank {
@@ -29,15 +30,15 @@ func newBank(t *testing.T) bank {
 	return b
 }
 
-func (b bank) prepare(t *testing.T, sql string) *pg.Statement {
+func (b bank) prepare(t *testing.T, sql string) *sqldb.Statement {
 	t.Helper()
-	s, err := b.Prepare(t.Context(), pg.Statement{Label: "statement", SQL: sql, Rows: new(1)})
+	s, err := b.Prepare(t.Context(), sqldb.Statement{Label: "statement", SQL: sql, Rows: new(1)})
 	must(t, err)
 	return s
 }
 
-func (b bank) credits(wallet int, amount string) pg.Call {
-	return pg.Call{Statement: b.credit, Args: [][]byte{[]byte(amount), fmt.Append(nil, wallet)}}
+func (b bank) credits(wallet int, amount string) sqldb.Call {
+	return sqldb.Call{Statement: b.credit, Args: [][]byte{[]byte(amount), fmt.Append(nil, wallet)}}
 }
 
 func (b bank) expect(t *testing.T, total, done int) {
@@ -50,7 +51,7 @@ func (b bank) expect(t *testing.T, total, done int) {
 }
 
 // completeAll claims n messages, and then completes them all at once.
-func completeAll(t *testing.T, s *Store, prefix string, n int, effects func(i int) []pg.Call) []error {
+func completeAll(t *testing.T, s *Store, prefix string, n int, effects func(i int) []sqldb.Call) []error {
 	claims, errs := make([]*Claim, n), make([]error, n)
 	for i := range claims {
 		claims[i], errs[i] = s.Claim(t.Context(), fmt.Sprint(prefix, i))
@@ -69,21 +70,21 @@ func TestEffectsHappenOnceWhenTwoHostsComplete(t *testing.T) {
 	b := newBank(t)
 	stale := claim(t, onPostgres(t, b.Pool, ""), "m", nil)
 	fresh := claim(t, onPostgres(t, b.Pool, "UPDATE kzhost_claims SET expires_at = '-infinity'"), "m", nil)
-	must(t, fresh.Complete(t.Context(), []pg.Call{b.credits(1, "5")}))
-	must(t, stale.Complete(t.Context(), []pg.Call{b.credits(1, "5")}))
+	must(t, fresh.Complete(t.Context(), []sqldb.Call{b.credits(1, "5")}))
+	must(t, stale.Complete(t.Context(), []sqldb.Call{b.credits(1, "5")}))
 	b.expect(t, 5, 1)
 }
 
 func TestABadStatementFailsItsMessageAloneAndWhole(t *testing.T) {
 	b := newBank(t)
-	ticket := pg.Call{Statement: b.prepare(t, "INSERT INTO tickets VALUES (1)")}
+	ticket := sqldb.Call{Statement: b.prepare(t, "INSERT INTO tickets VALUES (1)")}
 	s := onPostgres(t, b.Pool, "INSERT INTO tickets VALUES (1)")
-	bad := map[int]pg.Call{7: b.credits(1, "-1000"), 8: b.credits(1, "1.5"), 20: b.credits(99, "1"), 33: ticket}
-	for i, err := range completeAll(t, s, "m", 50, func(i int) []pg.Call {
+	bad := map[int]sqldb.Call{7: b.credits(1, "-1000"), 8: b.credits(1, "1.5"), 20: b.credits(99, "1"), 33: ticket}
+	for i, err := range completeAll(t, s, "m", 50, func(i int) []sqldb.Call {
 		if call, ok := bad[i]; ok {
-			return []pg.Call{b.credits(2, "1"), call}
+			return []sqldb.Call{b.credits(2, "1"), call}
 		}
-		return []pg.Call{b.credits(i%10, "1")}
+		return []sqldb.Call{b.credits(i%10, "1")}
 	}) {
 		_, isBad := bad[i]
 		if _, failed := errors.AsType[*EffectError](err); failed != isBad || !isBad && err != nil || pg.IsBadData(err) != (isBad && i != 20) {
@@ -95,13 +96,13 @@ func TestABadStatementFailsItsMessageAloneAndWhole(t *testing.T) {
 
 func TestADeadlockIsRetriedAndFailsNoMessage(t *testing.T) {
 	b := newBank(t)
-	pause := pg.Call{Statement: b.prepare(t, "SELECT pg_sleep(0.5)")}
+	pause := sqldb.Call{Statement: b.prepare(t, "SELECT pg_sleep(0.5)")}
 	var wg sync.WaitGroup
 	for host := range 2 {
 		s := onPostgres(t, b.Pool, "")
 		wg.Go(func() {
-			if err := completeAll(t, s, fmt.Sprint("host", host), 1, func(int) []pg.Call {
-				return []pg.Call{b.credits(host, "1"), pause, b.credits(1-host, "1")}
+			if err := completeAll(t, s, fmt.Sprint("host", host), 1, func(int) []sqldb.Call {
+				return []sqldb.Call{b.credits(host, "1"), pause, b.credits(1-host, "1")}
 			})[0]; err != nil {
 				t.Error(err)
 			}
@@ -121,11 +122,11 @@ func TestAMessageThatWaitsForALockHoldsUpNoOther(t *testing.T) {
 
 	stuck := make(chan error)
 	go func() {
-		stuck <- completeAll(t, s, "stuck", 1, func(int) []pg.Call { return []pg.Call{b.credits(0, "100")} })[0]
+		stuck <- completeAll(t, s, "stuck", 1, func(int) []sqldb.Call { return []sqldb.Call{b.credits(0, "100")} })[0]
 	}()
 	rounds := 0
 	for began := time.Now(); time.Since(began) < 5*time.Second; rounds++ { // past many lock timeouts
-		must(t, errors.Join(completeAll(t, s, fmt.Sprint(rounds, "."), 3, func(int) []pg.Call { return []pg.Call{b.credits(1, "1")} })...))
+		must(t, errors.Join(completeAll(t, s, fmt.Sprint(rounds, "."), 3, func(int) []sqldb.Call { return []sqldb.Call{b.credits(1, "1")} })...))
 	}
 	b.expect(t, 3*rounds, 3*rounds)
 	must(t, app.Rollback(t.Context()))
@@ -148,7 +149,7 @@ func TestADeferredConstraintThatWaitsForALockHoldsUpNoOther(t *testing.T) {
 	for i := range claims {
 		claims[i], err = s.Claim(t.Context(), fmt.Sprint("note", i))
 		must(t, err)
-		claims[i].effects = []pg.Call{{Statement: note, Args: [][]byte{fmt.Append(nil, i)}}}
+		claims[i].effects = []sqldb.Call{{Statement: note, Args: [][]byte{fmt.Append(nil, i)}}}
 	}
 	for _, err := range s.send(t.Context(), s.sendCompletions, claims) {
 		if _, alone := errors.AsType[*aloneError](err); !alone {
@@ -168,7 +169,7 @@ func TestALockOnTheClaimsIsNoFaultOfAMessage(t *testing.T) {
 	s := onPostgres(t, b.Pool, "")
 	c, err := s.Claim(t.Context(), "a")
 	must(t, err)
-	c.effects = []pg.Call{b.credits(1, "1")}
+	c.effects = []sqldb.Call{b.credits(1, "1")}
 	app, err := b.Pool.Pool.Begin(t.Context())
 	must(t, err)
 	defer func() { _ = app.Rollback(t.Context()) }()
@@ -181,8 +182,8 @@ func TestALockOnTheClaimsIsNoFaultOfAMessage(t *testing.T) {
 
 func TestABatchOfBadStatementsFailsEachAndCommitsTheRest(t *testing.T) {
 	b := newBank(t)
-	for i, err := range completeAll(t, onPostgres(t, b.Pool, ""), "m", 120, func(i int) []pg.Call {
-		return []pg.Call{b.credits(i%10, [...]string{"1", "x", "-1000"}[i%3])}
+	for i, err := range completeAll(t, onPostgres(t, b.Pool, ""), "m", 120, func(i int) []sqldb.Call {
+		return []sqldb.Call{b.credits(i%10, [...]string{"1", "x", "-1000"}[i%3])}
 	}) {
 		if pg.IsBadData(err) != (i%3 > 0) || i%3 == 0 && err != nil {
 			t.Errorf("message %d: %v", i, err)

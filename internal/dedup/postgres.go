@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // One row of kzhost_claims holds a whole batch of claims, as hashes of their ids:
@@ -81,7 +81,7 @@ type postgres struct {
 	contendedAt atomic.Int64 // in Unix nanoseconds
 }
 
-// Postgres returns the backend for a queue's tables, or a pg.MismatchError.
+// Postgres returns the backend for a queue's tables, or a sqldb.MismatchError.
 // Completions with effects use effectsPool, so that slow SQL never delays a renewal.
 func Postgres(ctx context.Context, pool, effectsPool *pg.Pool, q config.Queue) (Backend, error) {
 	processed, claims := ProcessedTable(q), ClaimsTable(q)

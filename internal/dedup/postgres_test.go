@@ -8,7 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 func onPostgres(t *testing.T, pool *pg.Pool, alter string) *Store {
@@ -65,7 +66,7 @@ func TestARejectedRecordWaitsAloneUntilTheTableIsMended(t *testing.T) {
 	pool := migrated(t)
 	s := onPostgres(t, pool, "ALTER TABLE processed_messages ADD CONSTRAINT picky CHECK (message_id <> 'm17')")
 	results := make(chan []error)
-	go func() { results <- completeAll(t, s, "m", 40, func(int) []pg.Call { return nil }) }()
+	go func() { results <- completeAll(t, s, "m", 40, func(int) []sqldb.Call { return nil }) }()
 	for done := 0; done < 39 || s.opts.Health.Err() == nil; time.Sleep(10 * time.Millisecond) {
 		must(t, pool.QueryRow(t.Context(), "SELECT count(*) FROM processed_messages").Scan(&done))
 	}

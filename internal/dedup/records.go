@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // Record is what a store knows of one message.
@@ -48,7 +48,7 @@ type postgresRecords struct {
 	lookSQL, forgetSQL string
 }
 
-// PostgresRecords returns the records in a queue's tables, or a pg.MismatchError.
+// PostgresRecords returns the records in a queue's tables, or a sqldb.MismatchError.
 // It does without the table of claims, which a kit service's database lacks.
 func PostgresRecords(ctx context.Context, pool *pg.Pool, q config.Queue) (Records, error) {
 	processed, claims := ProcessedTable(q), ClaimsTable(q)

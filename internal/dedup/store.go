@@ -21,7 +21,8 @@ import (
 
 	"github.com/kzhost/kzhost/internal/batch"
 	"github.com/kzhost/kzhost/internal/health"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/timing"
 )
 
@@ -56,7 +57,7 @@ type Backend interface {
 type lease struct {
 	key     string
 	token   int64
-	effects []pg.Call // of a completion; only the postgres backend is given any
+	effects []sqldb.Call // of a completion; only the postgres backend is given any
 }
 
 // Options holds what a store needs beside its backend.

@@ -4,7 +4,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // minKeyWidth holds 128 bits of an id's hash.

@@ -14,7 +14,8 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/outbox"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // Catalog holds the statements of one target.
@@ -24,17 +25,17 @@ type Catalog struct {
 
 	pool   *pg.Pool
 	reader pg.Reader
-	named  map[string]*pg.Statement
-	onDone *pg.Statement
+	named  map[string]*sqldb.Statement
+	onDone *sqldb.Statement
 
 	writer     outbox.Writer
-	emit       *pg.Statement
+	emit       *sqldb.Statement
 	cannotEmit error
 }
 
 // NewCatalog returns a catalog with no statements, whose queries will use pool.
 func NewCatalog(pool *pg.Pool) *Catalog {
-	return &Catalog{pool: pool, reader: pg.Reader{Pool: pool, MaxRow: maxResultBytes}, named: map[string]*pg.Statement{},
+	return &Catalog{pool: pool, reader: pg.Reader{Pool: pool, MaxRow: maxResultBytes}, named: map[string]*sqldb.Statement{},
 		cannotEmit: errors.New("that needs an outbox table in database.url and dedup.store: postgres")}
 }
 
@@ -42,7 +43,7 @@ func NewCatalog(pool *pg.Pool) *Catalog {
 // must have returned before the catalog is used.
 func (c *Catalog) Prepare(ctx context.Context, cfg *config.Config, q config.Queue) error {
 	var errs []error
-	prepare := func(key string, s pg.Statement) *pg.Statement {
+	prepare := func(key string, s sqldb.Statement) *sqldb.Statement {
 		prepared, err := c.pool.Prepare(ctx, s)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%s.%s: %w", q.Origin, key, err))
@@ -50,15 +51,15 @@ func (c *Catalog) Prepare(ctx context.Context, cfg *config.Config, q config.Queu
 		return prepared
 	}
 	if q.OnDone != "" {
-		c.onDone = prepare("on-done", pg.Statement{Label: "on-done", SQL: q.OnDone})
+		c.onDone = prepare("on-done", sqldb.Statement{Label: "on-done", SQL: q.OnDone})
 		if c.onDone != nil && c.onDone.Params() > 1 {
-			errs = append(errs, &pg.MismatchError{Problems: []string{q.Origin + ".on-done: has only $1, the message id"}})
+			errs = append(errs, &sqldb.MismatchError{Problems: []string{q.Origin + ".on-done: has only $1, the message id"}})
 		}
 	}
 	if q.Wasm != nil {
 		for _, name := range slices.Sorted(maps.Keys(q.Wasm.SQL)) {
 			s := q.Wasm.SQL[name]
-			c.named[name] = prepare("wasm.sql."+name, pg.Statement{Label: "statement " + name, SQL: s.SQL, Rows: s.Rows})
+			c.named[name] = prepare("wasm.sql."+name, sqldb.Statement{Label: "statement " + name, SQL: s.SQL, Rows: s.Rows})
 		}
 	}
 	if cfg.CanEmit(q) {
@@ -69,7 +70,7 @@ func (c *Catalog) Prepare(ctx context.Context, cfg *config.Config, q config.Queu
 		}
 		c.writer = mapping.Writer()
 		if c.cannotEmit = c.writer.CanEmit(); c.cannotEmit == nil { // only a plugin that does emit needs that
-			c.emit = prepare("wasm", pg.Statement{Label: "Emit", SQL: c.writer.InsertNewSQL()})
+			c.emit = prepare("wasm", sqldb.Statement{Label: "Emit", SQL: c.writer.InsertNewSQL()})
 		}
 	}
 	return errors.Join(errs...)
@@ -93,11 +94,11 @@ func (c *Catalog) Admit(m *message.Message) error {
 
 // Calls returns the SQL that commits with a message's dedup record. Events join
 // the trace in ctx.
-func (c *Catalog) Calls(ctx context.Context, m *message.Message, effects message.Effects) ([]pg.Call, error) {
+func (c *Catalog) Calls(ctx context.Context, m *message.Message, effects message.Effects) ([]sqldb.Call, error) {
 	if m.ID == "" && !effects.Empty() {
 		return nil, ErrNoID
 	}
-	var calls []pg.Call
+	var calls []sqldb.Call
 	for _, exec := range effects.Execs {
 		call, err := c.bind(exec)
 		if err != nil {
@@ -106,7 +107,7 @@ func (c *Catalog) Calls(ctx context.Context, m *message.Message, effects message
 		calls = append(calls, call)
 	}
 	if c.onDone != nil {
-		calls = append(calls, pg.Call{Statement: c.onDone, Args: [][]byte{[]byte(m.ID)}[:c.onDone.Params()]})
+		calls = append(calls, sqldb.Call{Statement: c.onDone, Args: [][]byte{[]byte(m.ID)}[:c.onDone.Params()]})
 	}
 	for _, e := range effects.Events {
 		if c.cannotEmit != nil {
@@ -117,20 +118,20 @@ func (c *Catalog) Calls(ctx context.Context, m *message.Message, effects message
 		if err != nil {
 			return nil, fmt.Errorf("the plugin emitted an event, but %w", err)
 		}
-		calls = append(calls, pg.Call{Statement: c.emit, Args: args})
+		calls = append(calls, sqldb.Call{Statement: c.emit, Args: args})
 	}
 	return calls, nil
 }
 
-func (c *Catalog) bind(exec message.Exec) (pg.Call, error) {
+func (c *Catalog) bind(exec message.Exec) (sqldb.Call, error) {
 	statement := c.named[exec.Name]
 	switch {
 	case statement == nil:
-		return pg.Call{}, fmt.Errorf("there is no statement %q under wasm.sql", exec.Name)
+		return sqldb.Call{}, fmt.Errorf("there is no statement %q under wasm.sql", exec.Name)
 	case statement.Params() != len(exec.Args):
-		return pg.Call{}, fmt.Errorf("%s takes %d argument(s), but got %d", statement.Label, statement.Params(), len(exec.Args))
+		return sqldb.Call{}, fmt.Errorf("%s takes %d argument(s), but got %d", statement.Label, statement.Params(), len(exec.Args))
 	}
-	return pg.Call{Statement: statement, Args: exec.Args}, nil
+	return sqldb.Call{Statement: statement, Args: exec.Args}, nil
 }
 
 // Outcome returns how a message ends whose effects failed with err.

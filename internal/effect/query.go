@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/kzhost/kzhost/internal/message"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // A query's result must fit a plugin's memory many times over.

@@ -10,7 +10,8 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/outbox"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // Review finds what is wrong with a message's effects as far as the file alone
@@ -18,14 +19,14 @@ import (
 func Review(ctx context.Context, cfg *config.Config, q config.Queue, m *message.Message, effects message.Effects) error {
 	c := NewCatalog(nil)
 	for name := range q.Wasm.SQL {
-		c.named[name] = &pg.Statement{}
+		c.named[name] = &sqldb.Statement{}
 	}
 	if q.OnDone != "" {
-		c.onDone = &pg.Statement{}
+		c.onDone = &sqldb.Statement{}
 	}
 	if cfg.CanEmit(q) {
 		home, _ := cfg.HomeTable()
-		c.writer, c.emit = outbox.NewWriter(cfg, home, nil), &pg.Statement{}
+		c.writer, c.emit = outbox.NewWriter(cfg, home, nil), &sqldb.Statement{}
 		c.cannotEmit = c.writer.CanEmit()
 	}
 	bare := message.Effects{Events: effects.Events}

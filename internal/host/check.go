@@ -11,8 +11,8 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/contract"
 	"github.com/kzhost/kzhost/internal/dedup"
-	"github.com/kzhost/kzhost/internal/ops"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/schema"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/topology"
 )
 
@@ -46,7 +46,7 @@ func Check(ctx context.Context, cfg *config.Config, opts Options, connect bool) 
 			return nil, distinct(append(errs, fmt.Errorf("database.url: %w", pg.Advise(err))))
 		}
 	}
-	warnings, err = ops.CheckTables(ctx, cfg)
+	warnings, err = schema.CheckTables(ctx, cfg)
 	errs = append(errs, err)
 	for _, q := range l.queues {
 		errs = append(errs, q.prepareStatements(ctx, l))

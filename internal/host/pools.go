@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // pools holds a share of database.max-connections for each kind of work. A relay

@@ -18,7 +18,7 @@ import (
 	"github.com/kzhost/kzhost/internal/dedup"
 	"github.com/kzhost/kzhost/internal/effect"
 	"github.com/kzhost/kzhost/internal/message"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/wasm"
 	"github.com/kzhost/kzhost/internal/webhook"
 )

@@ -9,7 +9,7 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/health"
 	"github.com/kzhost/kzhost/internal/outbox"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 type relay struct {

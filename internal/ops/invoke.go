@@ -11,7 +11,8 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/effect"
 	"github.com/kzhost/kzhost/internal/message"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/schema"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/wasm"
 )
 
@@ -48,7 +49,7 @@ func Invoke(ctx context.Context, cfg *config.Config, q config.Queue, connect boo
 	var pool *pg.Pool
 	var err error
 	if connect {
-		if pool, err = OpenDatabase(ctx, cfg); err != nil {
+		if pool, err = schema.OpenDatabase(ctx, cfg); err != nil {
 			return err
 		}
 		defer pool.Close()

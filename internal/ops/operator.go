@@ -12,7 +12,7 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/contract"
 	"github.com/kzhost/kzhost/internal/dedup"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // operatorConnections is the most that an operator opens to one database: one for

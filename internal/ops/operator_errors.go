@@ -5,7 +5,8 @@ import (
 	"fmt"
 
 	"github.com/kzhost/kzhost/internal/broker"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // The kinds of failure that a caller can act on. Test for them with errors.Is;
@@ -38,7 +39,7 @@ func (e kindError) Unwrap() []error { return []error{e.kind, e.error} }
 
 // fromDatabase gives an error of the database its kind.
 func fromDatabase(err error) error {
-	if _, mismatch := errors.AsType[*pg.MismatchError](err); mismatch {
+	if _, mismatch := errors.AsType[*sqldb.MismatchError](err); mismatch {
 		return kindError{err, ErrNotSetUp}
 	}
 	if pg.IsOutage(err) {

@@ -17,7 +17,7 @@ import (
 	"github.com/kzhost/kzhost/internal/contract"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/outbox"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // Event is an event to publish. Without an ID it is given a new one.

@@ -11,7 +11,7 @@ import (
 	"github.com/kzhost/kzhost/internal/batch"
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/outbox"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // write commits the requests together, or apart if one of them is refused.

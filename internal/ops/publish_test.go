@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/kzhost/kzhost/internal/message"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/schema"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
 
@@ -17,9 +18,9 @@ func withOutbox(t *testing.T) (*Operator, *pg.Pool) {
 	t.Helper()
 	t.Parallel()
 	cfg := load(t, "producer: shop\nbroker: {url: 'amqp://127.0.0.1'}\ndatabase: {url: '"+testenv.Database(t)+"'}\noutbox: {tables: [{name: outbox}]}")
-	_, err := Databases(cfg)[0].Migrate(t.Context())
+	_, err := schema.Databases(cfg)[0].Migrate(t.Context())
 	must(t, err)
-	app, err := OpenDatabase(t.Context(), cfg)
+	app, err := schema.OpenDatabase(t.Context(), cfg)
 	must(t, err)
 	t.Cleanup(app.Close)
 	o := NewOperator(cfg)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kzhost/kzhost/internal/broker"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // relayBatch locks due rows, publishes them and records each one's fate, in one

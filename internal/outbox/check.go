@@ -8,11 +8,12 @@ import (
 	"sync"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // Map inspects a table in its own database, has the server check the SQL that the file
-// gives for it, and returns its mapping. What does not fit is a pg.MismatchError.
+// gives for it, and returns its mapping. What does not fit is a sqldb.MismatchError.
 func Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, t config.OutboxTable) (*Mapping, error) {
 	shape, err := Table(cfg, t).Require(ctx, pool)
 	if err != nil {
@@ -20,7 +21,7 @@ func Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, t config.Outbox
 	}
 	var problems []string
 	for _, p := range probes(t, shape) {
-		statement, err := pool.Prepare(ctx, pg.Statement{SQL: p.sql})
+		statement, err := pool.Prepare(ctx, sqldb.Statement{SQL: p.sql})
 		switch {
 		case pg.IsOutage(err):
 			return nil, err
@@ -31,7 +32,7 @@ func Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, t config.Outbox
 		}
 	}
 	if problems != nil {
-		return nil, &pg.MismatchError{Problems: problems}
+		return nil, &sqldb.MismatchError{Problems: problems}
 	}
 	var types valueTypes
 	for _, value := range []struct {
@@ -50,7 +51,7 @@ func Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, t config.Outbox
 		}
 	}
 	if types.orderBy == "record" || strings.HasSuffix(types.orderBy, "[]") {
-		return nil, &pg.MismatchError{Problems: []string{t.Origin + ".order-by: must be one value; join several, as in a || '/' || b"}}
+		return nil, &sqldb.MismatchError{Problems: []string{t.Origin + ".order-by: must be one value; join several, as in a || '/' || b"}}
 	}
 	m := newMapping(cfg, t, shape, types)
 	return m, m.checkOrderIsSteady(ctx, pool)
@@ -73,11 +74,11 @@ func (m *Mapping) checkOrderIsSteady(ctx context.Context, pool *pg.Pool) error {
 			steady = append(steady, pg.Name(name))
 		}
 	}
-	_, err := pool.Prepare(ctx, pg.Statement{SQL: "SELECT " + t.OrderBy.SQL + ", " + c.Sequence.SQL +
+	_, err := pool.Prepare(ctx, sqldb.Statement{SQL: "SELECT " + t.OrderBy.SQL + ", " + c.Sequence.SQL +
 		" FROM (SELECT " + strings.Join(steady, ", ") + " FROM " + m.Table + ") AS " + pg.Name(t.Name.Name)})
 	switch {
 	case pg.Code(err) == pg.NoColumn:
-		return &pg.MismatchError{Problems: []string{t.Origin + ": order-by and columns.sequence cannot read a column that kzhost writes, " +
+		return &sqldb.MismatchError{Problems: []string{t.Origin + ": order-by and columns.sequence cannot read a column that kzhost writes, " +
 			"since a row that backs off would lose its place"}}
 	case pg.IsOutage(err):
 		return err
@@ -138,7 +139,7 @@ func (ms *Mappings) add(m *Mapping) error {
 			continue
 		}
 		if m.twin = twin.table.Origin; !t.Columns.MessageID.Exists() || !twin.table.Columns.MessageID.Exists() {
-			return &pg.MismatchError{Problems: []string{fmt.Sprintf("%s: its events would have the same ids as those of %s, and consumers would "+
+			return &sqldb.MismatchError{Problems: []string{fmt.Sprintf("%s: its events would have the same ids as those of %s, and consumers would "+
 				"drop them as copies; set columns.message-id to an expression such as 'east-' || %s", t.Origin, twin.table.Origin, pg.Name(t.Columns.ID.Name))}}
 		}
 	}

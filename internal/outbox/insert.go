@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 func (w Writer) writable(c config.Column) bool {
@@ -70,7 +71,7 @@ func (w Writer) insertSQL(table, source, routingKey, messageID, payload, headers
 	return fmt.Sprintf("INSERT INTO %s (%s)\n    "+source, table, strings.Join(columns, ", "), strings.Join(values, ", "))
 }
 
-// CanEmit returns a pg.MismatchError if kzhost cannot make a row of an event.
+// CanEmit returns a sqldb.MismatchError if kzhost cannot make a row of an event.
 func (w Writer) CanEmit() error { return w.refuse(w.obstacles()) }
 
 // CanPublish is CanEmit for an event whose id the publisher must be able to rely on.
@@ -106,5 +107,5 @@ func (w Writer) refuse(obstacles []string) error {
 	for i, obstacle := range obstacles {
 		obstacles[i] = fmt.Sprintf("kzhost cannot write to table %s: %s", w.table.Name, obstacle)
 	}
-	return &pg.MismatchError{Problems: obstacles}
+	return &sqldb.MismatchError{Problems: obstacles}
 }

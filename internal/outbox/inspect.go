@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // Inspector is an operator's view of one table. It changes no row but a failed one.
@@ -21,7 +21,7 @@ type Inspector struct {
 	m    *Mapping
 }
 
-// NewInspector returns the inspector of a table, or a pg.MismatchError.
+// NewInspector returns the inspector of a table, or a sqldb.MismatchError.
 func NewInspector(ctx context.Context, pool *pg.Pool, cfg *config.Config, t config.OutboxTable) (*Inspector, error) {
 	m, err := Map(ctx, pool, cfg, t)
 	if err != nil {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
 
@@ -52,7 +52,7 @@ func TestAPartitionedTableIsMendedAndWrittenTo(t *testing.T) {
 	r := newRig(t, `{tables: [{name: t, columns: {exchange: null, headers: null, message-id: null}}]}`,
 		byMonth+`ALTER TABLE t ALTER id TYPE text, ALTER created_at DROP NOT NULL`)
 	_, err := NewRelay(t.Context(), r.options)
-	mismatch, ok := errors.AsType[*pg.MismatchError](err)
+	mismatch, ok := errors.AsType[*sqldb.MismatchError](err)
 	if !ok || len(mismatch.Remedies) != 2 {
 		t.Fatalf("got %v", err)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // Mapping is one outbox table as pieces of SQL, each of which can stand beside any

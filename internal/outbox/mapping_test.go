@@ -13,7 +13,8 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
 
@@ -113,7 +114,7 @@ func TestAWrongExpressionIsNamedAtTheStart(t *testing.T) {
     headers: "'{}'); SELECT (1", created-at: "id + 1", sequence: id, published-at: null, status: {pending: 0, published: sent}}}]}`,
 		`CREATE TABLE t (id int PRIMARY KEY, status int, `+bareColumns+`)`)
 	_, err := NewRelay(t.Context(), r.options)
-	mismatch, ok := errors.AsType[*pg.MismatchError](err)
+	mismatch, ok := errors.AsType[*sqldb.MismatchError](err)
 	settings := []string{"columns.exchange", "columns.routing-key", "columns.message-id", "columns.headers", "columns.created-at", "order-by", "columns.status.published"}
 	if !ok || !slices.EqualFunc(mismatch.Problems, settings, func(problem, setting string) bool { return strings.Contains(problem, "tables[0]."+setting+":") }) {
 		t.Errorf("got %v", err)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kzhost/kzhost/internal/batch"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // commit records the rows' fates, ends the transaction that locked them, and reports them.

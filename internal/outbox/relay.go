@@ -18,7 +18,7 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/health"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/timing"
 	"github.com/kzhost/kzhost/internal/topology"
 )
@@ -63,7 +63,7 @@ type Relay struct {
 	held        held
 }
 
-// NewRelay returns the relay for a table, or a pg.MismatchError.
+// NewRelay returns the relay for a table, or a sqldb.MismatchError.
 func NewRelay(ctx context.Context, opts Options) (*Relay, error) {
 	m, err := opts.Mappings.Map(ctx, opts.Pool, opts.Config, opts.Table)
 	if err != nil {

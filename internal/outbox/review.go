@@ -7,10 +7,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
-// Review returns what is slow or risky about relaying the table, or a pg.MismatchError
+// Review returns what is slow or risky about relaying the table, or a sqldb.MismatchError
 // if the role may not relay it.
 func (m *Mapping) Review(ctx context.Context, pool *pg.Pool) (warnings []string, err error) {
 	t := m.table
@@ -112,7 +113,7 @@ func (m *Mapping) checkPrivileges(ctx context.Context, pool *pg.Pool) (warnings 
 			problem += fmt.Sprintf("; GRANT %s ON %s to its role", p.privileges, m.table.Name)
 		}
 		if p.needed {
-			return nil, &pg.MismatchError{Problems: []string{problem}}
+			return nil, &sqldb.MismatchError{Problems: []string{problem}}
 		}
 		warnings = append(warnings, problem)
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 func integers() []string { return []string{"int4", "int8", "int2"} }

@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/kzhost/kzhost/internal/batch"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // maxWaveTime is how long a batch goes on starting waves, while keys that it lacks wait.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // Writer adds rows to an outbox table.
@@ -41,7 +41,7 @@ func NewWriter(cfg *config.Config, table config.OutboxTable, shape *pg.Shape) Wr
 // Writer returns the writer for the table.
 func (m *Mapping) Writer() Writer { return NewWriter(m.cfg, m.table, m.shape) }
 
-// OpenWriter returns a writer that can publish to the home table, or a pg.MismatchError.
+// OpenWriter returns a writer that can publish to the home table, or a sqldb.MismatchError.
 func OpenWriter(ctx context.Context, pool *pg.Pool, cfg *config.Config) (Writer, error) {
 	table, _ := cfg.HomeTable()
 	shape, err := Table(cfg, table).Require(ctx, pool)

@@ -17,7 +17,7 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/effect"
 	"github.com/kzhost/kzhost/internal/message"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
 

@@ -1,4 +1,4 @@
-package ops
+package schema
 
 import (
 	"context"
@@ -13,7 +13,8 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/outbox"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/timing"
 )
 
@@ -183,13 +184,13 @@ func (m *Migration) add(ctx context.Context, db pg.Session, t pg.Table, found *p
 			return false, err
 		}
 	}
-	mismatch, differs := errors.AsType[*pg.MismatchError](t.Diff(found))
+	mismatch, differs := errors.AsType[*sqldb.MismatchError](t.Diff(found))
 	if !differs {
 		m.Indexes = append(m.Indexes, indexes...)
 		return true, nil
 	}
 	if mismatch.Unmendable != nil {
-		m.Unmendable = errors.Join(m.Unmendable, &pg.MismatchError{Problems: mismatch.Unmendable})
+		m.Unmendable = errors.Join(m.Unmendable, &sqldb.MismatchError{Problems: mismatch.Unmendable})
 	}
 	m.Mending = slices.Concat(m.Mending, mismatch.Remedies, indexes)
 	m.Mismatch = errors.Join(m.Mismatch, mismatch)

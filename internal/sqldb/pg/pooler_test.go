@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
 
@@ -50,17 +51,17 @@ func TestAUsersStatementOutlivesAChangeOfTypeBehindAPooler(t *testing.T) {
 	url := testenv.Database(t)
 	pool := openAt(t, url, startProxy(t, url, keepingStatements), 1)
 	exec(t, pool, "CREATE TABLE t (n int)")
-	insert, err := pool.Prepare(t.Context(), Statement{SQL: "INSERT INTO t VALUES ($1) RETURNING n"})
+	insert, err := pool.Prepare(t.Context(), sqldb.Statement{SQL: "INSERT INTO t VALUES ($1) RETURNING n"})
 	must(t, err)
-	double, err := pool.Prepare(t.Context(), Statement{SQL: "UPDATE t SET n = n * 2"})
+	double, err := pool.Prepare(t.Context(), sqldb.Statement{SQL: "UPDATE t SET n = n * 2"})
 	must(t, err)
 	run := func(n string) {
 		tx, err := pool.Routine().Begin(t.Context())
 		must(t, err)
 		defer tx.End(t.Context())
 		must(t, tx.Send(t.Context(), QueueUserSettings))
-		call := Call{insert, [][]byte{[]byte(n)}}
-		results, err := tx.Run(t.Context(), []Call{call, call, {Statement: double}, call})
+		call := sqldb.Call{Statement: insert, Args: [][]byte{[]byte(n)}}
+		results, err := tx.Run(t.Context(), []sqldb.Call{call, call, {Statement: double}, call})
 		must(t, err)
 		for _, result := range results {
 			must(t, result.Err)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/kzhost/kzhost/internal/sqldb"
 )
 
 // ReadOnly is the SQLSTATE of a write in a read-only transaction, or on a standby.
@@ -86,8 +88,8 @@ func IsOutage(err error) bool {
 		return code != "57014" // a statement that ran too long
 	case "":
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-		_, mismatch := errors.AsType[*MismatchError](err)
-		_, rows := errors.AsType[*RowsError](err)
+		_, mismatch := errors.AsType[*sqldb.MismatchError](err)
+		_, rows := errors.AsType[*sqldb.RowsError](err)
 		return err != nil && !untrusted && !mismatch && !rows
 	}
 	return IsContention(err)

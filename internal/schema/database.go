@@ -1,4 +1,7 @@
-package ops
+// Package schema is `kzhost db sql`, `db migrate` and the check of tables, for every table and
+// function that a file needs. It only ever creates: a table that exists is never altered, and
+// what is wrong with one is reported with the SQL that its owner can run.
+package schema
 
 import (
 	"context"
@@ -9,7 +12,7 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/dedup"
 	"github.com/kzhost/kzhost/internal/outbox"
-	"github.com/kzhost/kzhost/internal/pg"
+	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // Database is one of a file's databases, with the tables that the file needs there.

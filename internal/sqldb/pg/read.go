@@ -10,6 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/kzhost/kzhost/internal/sqldb"
 )
 
 // ErrLongRow means that a row was far over a Reader's limit, and so was not fetched.
@@ -25,7 +27,7 @@ type Reader struct {
 
 // Read runs a call in a read-only transaction of its own, and shows each row to
 // visit, in the form that arguments have. The values are valid only until visit returns.
-func (r *Reader) Read(ctx context.Context, call Call, visit func(row [][]byte) error) (columns []string, err error) {
+func (r *Reader) Read(ctx context.Context, call sqldb.Call, visit func(row [][]byte) error) (columns []string, err error) {
 	// Waiting for a connection is no fault of the caller's, so it must not use up its time.
 	waiting := ctx
 	if deadline, ok := ctx.Deadline(); ok {
@@ -53,7 +55,7 @@ func (r *Reader) Read(ctx context.Context, call Call, visit func(row [][]byte) e
 	conn := tx.conn.Conn().PgConn()
 	conn.Frontend().SetMaxBodyLen(2 * r.MaxRow) // a bytea travels as hex
 	defer conn.Frontend().SetMaxBodyLen(0)
-	result := conn.ExecParams(ctx, call.SQL, call.Args, nil, call.formats, nil)
+	result := conn.ExecParams(ctx, call.SQL, call.Args, nil, call.Formats, nil)
 	fields := result.FieldDescriptions()
 	for _, field := range fields {
 		columns = append(columns, field.Name)

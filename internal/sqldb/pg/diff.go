@@ -8,16 +8,8 @@ import (
 	"strings"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/sqldb"
 )
-
-// MismatchError lists what keeps kzhost from using a table, each with its remedy.
-type MismatchError struct {
-	Problems   []string
-	Remedies   []string // the statements that the problems quote
-	Unmendable []string // the problems that quote none
-}
-
-func (e *MismatchError) Error() string { return strings.Join(e.Problems, "\n") }
 
 // Require returns the shape of the table, or a MismatchError if it cannot be used.
 func (t Table) Require(ctx context.Context, db Querier) (*Shape, error) {
@@ -31,7 +23,7 @@ func (t Table) Require(ctx context.Context, db Querier) (*Shape, error) {
 // Diff returns a MismatchError if a table of that shape, which is nil for a
 // missing one, cannot be used.
 func (t Table) Diff(found *Shape) error {
-	var mismatch MismatchError
+	var mismatch sqldb.MismatchError
 	refuse := func(problem string) {
 		mismatch.Problems, mismatch.Unmendable = append(mismatch.Problems, problem), append(mismatch.Unmendable, problem)
 	}

@@ -1,4 +1,4 @@
-package ops
+package schema
 
 import (
 	"sync"

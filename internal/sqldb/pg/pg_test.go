@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
 
@@ -54,7 +55,7 @@ func TestEachMismatchComesWithTheSQLThatMendsIt(t *testing.T) {
 		Indexes: []Index{{Columns: []config.Column{{Name: "c"}}, Where: "a IS NULL"}},
 	}
 	_, err := table.Require(t.Context(), pool)
-	mismatch, ok := errors.AsType[*MismatchError](err)
+	mismatch, ok := errors.AsType[*sqldb.MismatchError](err)
 	if !ok || len(mismatch.Problems) != 5 || IsOutage(err) {
 		t.Fatalf("got %v", err)
 	}
@@ -82,7 +83,7 @@ func TestNoSQLIsOfferedThatWouldFailOrDestroyData(t *testing.T) {
 		Columns:    []Column{{Name: "body", Type: "text", Accepts: Text()}},
 		PrimaryKey: []string{"id"}, NeedsKey: true,
 	}.Require(t.Context(), pool)
-	mismatch, ok := errors.AsType[*MismatchError](err)
+	mismatch, ok := errors.AsType[*sqldb.MismatchError](err)
 	if !ok || mismatch.Remedies != nil || len(mismatch.Unmendable) != 2 {
 		t.Errorf("got %v", err)
 	}
