@@ -22,6 +22,15 @@ func (r *Received) Headers() Table { return r.raw.Headers }
 // Body returns the body.
 func (r *Received) Body() []byte { return r.raw.Body }
 
+// Parked returns what a message carries that has come back from a wait queue, which it does through the default exchange.
+func (r *Received) Parked() (message.Parked, bool) {
+	table, ok := r.raw.Headers[message.HeaderParked].(Table)
+	if !ok || r.raw.Exchange != "" {
+		return message.Parked{}, false
+	}
+	return message.DecodeParked(table), true
+}
+
 // Redeliveries returns how often a quorum queue has had to take the message back.
 func (r *Received) Redeliveries() int {
 	if !r.raw.Redelivered {

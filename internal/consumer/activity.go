@@ -39,7 +39,7 @@ type TargetActivity struct {
 func (c *Consumer) Activity() Activity {
 	results := &c.instruments.results
 	a := Activity{
-		Queue: c.Queue.Name, Paused: c.pause.isOn(), Standby: c.order != nil && c.order.standby.Load(),
+		Queue: c.Queue.Name, Paused: c.operatorPause.isOn(), Standby: c.order.standingBy(),
 		Received: c.instruments.consumed.Load(), Done: results[done].Load(), Duplicates: results[duplicate].Load(),
 		Parked: results[parked].Load(), DeadLettered: results[deadLettered].Load(),
 	}
@@ -79,7 +79,7 @@ func (c *Consumer) observe() (metric.Registration, error) {
 	return m.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		o.ObserveInt64(consumed.Inst(), in.consumed.Load(), metric.WithAttributes(processAttributes(c.Queue.Name)...))
 		o.ObserveInt64(withoutID, in.withoutID.Load(), metric.WithAttributes(queue))
-		o.ObserveInt64(queuePaused, gauge(c.pause.isOn()), metric.WithAttributes(queue))
+		o.ObserveInt64(queuePaused, gauge(c.operatorPause.isOn()), metric.WithAttributes(queue))
 		for r, name := range [...]string{done: "done", duplicate: "duplicate", parked: "parked", deadLettered: "dead-lettered"} {
 			o.ObserveInt64(results, in.results[r].Load(), metric.WithAttributes(queue, attribute.String("result", name)))
 		}

@@ -47,17 +47,17 @@ type Options struct {
 // Consumer consumes one queue.
 type Consumer struct {
 	Options
-	routes      []*route
-	order       *order // nil for a queue with no order-by
-	pause       pause
-	window      window // only Run uses it
-	instruments *instruments
-	uncommitted *semaphore.Weighted // bytes of effects whose calls have ended
-	waitingRoom *semaphore.Weighted // half of the prefetch, for messages that wait unacked
+	routes        []*route
+	order         ordering
+	operatorPause operatorPause
+	window        window // only Run uses it
+	instruments   *instruments
+	uncommitted   *semaphore.Weighted // bytes of effects whose calls have ended
+	waitingRoom   *semaphore.Weighted // half of the prefetch, for messages that wait unacked
 
 	warnOfNoID, warnOfWait, warnOfPanic rate.Sometimes
 
-	work context.Context // for what has begun
+	work context.Context // of calls and completions, which outlive a subscription and go on during a drain
 
 	copies *batch.Group[copyRequest]
 	// Only the flush of copies uses these.
@@ -72,6 +72,7 @@ func New(work context.Context, opts Options) (c *Consumer, err error) {
 		Options:     opts,
 		routes:      newRoutes(opts),
 		work:        work,
+		order:       anyOrder{},
 		window:      window{size: opts.Queue.Prefetch, full: opts.Queue.Prefetch},
 		uncommitted: semaphore.NewWeighted(broker.MaxHeldBytes),
 		waitingRoom: semaphore.NewWeighted(int64(opts.Queue.Prefetch / 2)),
@@ -81,14 +82,14 @@ func New(work context.Context, opts Options) (c *Consumer, err error) {
 		waitQueues:  map[string]bool{},
 	}
 	if opts.Queue.OrderBy != nil {
-		c.order = newOrder(*opts.Queue.OrderBy)
+		c.order = newKeyOrder(*opts.Queue.OrderBy)
 	}
 	c.copies = batch.NewGroup(c.sendCopies)
 	c.instruments, err = newInstruments(opts)
 	return c, err
 }
 
-// Run consumes, but for when it is paused, until ctx ends. Then it drains: running
+// Run consumes, except while an operator has paused the queue, until ctx ends. Then it drains: running
 // calls finish and are acked, and the broker takes back the rest.
 func (c *Consumer) Run(ctx context.Context) error {
 	observing, err := c.observe()
@@ -96,7 +97,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 		return err
 	}
 	for ctx.Err() == nil {
-		if paused, unchanged := c.pause.watch(ctx); paused {
+		if paused, unchanged := c.operatorPause.watch(ctx); paused {
 			c.Health.Report(nil)
 			<-unchanged.Done()
 		} else {
@@ -112,12 +113,7 @@ func (c *Consumer) keepConsuming(ctx context.Context) {
 	defer closing.Wait()
 	for failures := 1; ; failures++ {
 		began := time.Now()
-		var err error
-		if c.order != nil {
-			err = c.consumeAlone(ctx)
-		} else {
-			err = c.consume(ctx, c.Dialer.Subscribe, &closing)
-		}
+		err := c.order.serve(ctx, c, &closing)
 		if ctx.Err() != nil {
 			return
 		}
@@ -152,10 +148,10 @@ func (c *Consumer) consume(ctx context.Context, subscribe subscriber, closing *s
 	c.Health.Report(nil)
 
 	subscribed, unsubscribe := context.WithCancel(ctx)
-	walkers := newCrew(func(d *delivery) { c.walk(subscribed, d) })
+	workers := newWorkerPool(func(d *delivery) { c.process(subscribed, d) })
 	closing.Go(func() {
 		for timing.Beat(subscribed, askAgain) {
-			walkers.dismissIdle()
+			workers.stopIdle()
 			if c.storeAway() {
 				sub.Cancel() // another host may be able to reach it
 				return
@@ -169,10 +165,10 @@ func (c *Consumer) consume(ctx context.Context, subscribe subscriber, closing *s
 	closing.Go(func() {
 		for raw := range arrivals {
 			if subscribed.Err() == nil {
-				walkers.take(c.receive(raw))
+				workers.submit(c.receive(raw))
 			}
 		}
-		walkers.finish()
+		workers.close()
 		unsubscribe()
 		sub.Close()
 	})
@@ -185,7 +181,7 @@ func (c *Consumer) consume(ctx context.Context, subscribe subscriber, closing *s
 			return err
 		case err != nil:
 			// A smaller prefetch could reorder, and an ordered queue has no delivery limit to reach.
-			if ctx.Err() == nil && c.order == nil && c.window.narrow(sub.Held()) {
+			if ctx.Err() == nil && c.order.mayReorder() && c.window.narrow(sub.Held()) {
 				c.Log.Info("bodies are large; taking fewer at a time", "prefetch", c.window.size)
 			}
 			unsubscribe() // what is not running could not be acked

@@ -22,13 +22,13 @@ func (c *Consumer) copyToWaitQueue(d *delivery, due time.Time) error {
 	// A moment's slack, or a wait of exactly one rung would take the rung below.
 	queue := topology.WaitQueue(c.Queue, time.Until(due)+100*time.Millisecond)
 	parked := d.Republish("", queue.Name)
-	parked.Headers[deadletter.HeaderParked] = d.note(due)
+	parked.Headers[message.HeaderParked] = broker.Table(d.parked(due).Encode())
 	return c.copies.Do(c.work, copyRequest{parked, &queue})
 }
 
 func (c *Consumer) copyToDLQ(d *delivery, cause message.Outcome) error {
 	letter := d.Republish(c.Queue.DeadLetter.Exchange, c.Queue.DeadLetter.Key)
-	delete(letter.Headers, deadletter.HeaderParked)
+	delete(letter.Headers, message.HeaderParked)
 	deadletter.Mark(letter, deadletter.Failure{
 		Reason:     cause.Reason,
 		Detail:     cause.Detail,
@@ -70,7 +70,7 @@ func (c *Consumer) sendCopies(requests []copyRequest) []error {
 	// The publisher reports an outage itself.
 	if trouble != nil && !errors.Is(trouble, broker.ErrOffline) && time.Since(c.complainedAt) > time.Minute {
 		c.complainedAt = time.Now()
-		c.Log.Error("a message stays unacked until its copy has a home", "error", trouble)
+		c.Log.Error("a message stays unacked until the broker takes its copy", "error", trouble)
 	}
 	return errs
 }

@@ -2,7 +2,6 @@ package consumer
 
 import (
 	"context"
-	"math"
 	"slices"
 	"time"
 
@@ -23,7 +22,7 @@ type delivery struct {
 	ticket   throttle.Ticket
 	dueAt    time.Time // of its next try
 	route    *route
-	first    step  // of its walk
+	first    step  // that process takes
 	turn     *turn // on an ordered queue
 }
 
@@ -31,10 +30,7 @@ type delivery struct {
 func (c *Consumer) receive(raw *broker.Delivery) *delivery {
 	d := &delivery{Delivery: raw, exchange: raw.Exchange()}
 	d.ticket.Arrived, d.ticket.Weight = time.Now(), d.weight(c.Queue.Prefetch)
-	key := c.read(d)
-	if c.order != nil {
-		c.order.join(d, key)
-	}
+	c.order.join(d, c.read(d))
 	c.instruments.received(d)
 	return d
 }
@@ -49,13 +45,11 @@ func (c *Consumer) read(d *delivery) (key string) {
 		d.hide(deadletter.IsFailureHeader)
 	}
 	d.hide(deadletter.IsNote)
-	if note, ok := d.Headers()[deadletter.HeaderParked].(broker.Table); ok && note["queue"] == c.Queue.Name && d.Exchange() == "" {
-		d.readNote(note)
+	if p, ok := d.Parked(); ok && p.Queue == c.Queue.Name {
+		d.unpark(p)
 	}
 	d.message.ID = c.Queue.MessageID.Of(&d.message)
-	if c.order != nil {
-		key = c.order.by.Of(&d.message)
-	}
+	key = c.order.keyOf(&d.message)
 	d.first = c.admit(d)
 	return key
 }
@@ -65,33 +59,18 @@ func (d *delivery) hide(ours func(name string) bool) {
 	d.message.Headers = slices.DeleteFunc(d.message.Headers, func(h message.Header) bool { return ours(h.Name) })
 }
 
-// note returns the value of deadletter.HeaderParked. Parked messages outlive an upgrade, so
-// its fields can be added to but not changed.
-func (d *delivery) note(due time.Time) broker.Table {
-	return broker.Table{
-		"queue":       d.message.Queue,
-		"exchange":    d.exchange,
-		"routing-key": d.message.RoutingKey,
-		"tries":       int64(d.ticket.Tries),
-		"attempts":    int64(d.ticket.Attempts),
-		"guilt":       int64(d.ticket.Guilt * 1000),
-		"tried-at":    d.ticket.FailedAt.UnixMilli(),
-		"excused":     d.ticket.Excused,
-		"due-at":      due.UnixMilli() + 1, // rounded up: never early
+// parked returns what the delivery must know of itself when it comes back from a wait queue.
+func (d *delivery) parked(due time.Time) message.Parked {
+	r := d.ticket.Record
+	return message.Parked{
+		Queue: d.message.Queue, Exchange: d.exchange, RoutingKey: d.message.RoutingKey, DueAt: due,
+		Tries: r.Tries, Attempts: r.Attempts, Guilt: r.Guilt, Excused: r.Excused, FailedAt: r.FailedAt,
 	}
 }
 
-func (d *delivery) readNote(note broker.Table) {
-	d.exchange, d.message.RoutingKey = broker.Text(note["exchange"]), broker.Text(note["routing-key"])
-	d.dueAt = time.UnixMilli(int64(broker.Int(note["due-at"])))
-	count := func(name string) int { return min(max(broker.Int(note[name]), 0), math.MaxInt32/2) } // any publisher can write a note
-	d.ticket.Record = throttle.Record{
-		Tries:    count("tries"),
-		Attempts: count("attempts"),
-		Guilt:    float64(count("guilt")) / 1000,
-		FailedAt: time.UnixMilli(int64(broker.Int(note["tried-at"]))),
-		Excused:  note["excused"] == true,
-	}
+func (d *delivery) unpark(p message.Parked) {
+	d.exchange, d.message.RoutingKey, d.dueAt = p.Exchange, p.RoutingKey, p.DueAt
+	d.ticket.Record = throttle.Record{Tries: p.Tries, Attempts: p.Attempts, Guilt: p.Guilt, Excused: p.Excused, FailedAt: p.FailedAt}
 }
 
 // traced returns ctx in the trace that the message carries.

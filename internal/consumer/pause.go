@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// pause is an operator's switch.
-type pause struct {
+// operatorPause is the switch with which a person stops a queue. A handler that is down is paused by its throttle instead.
+type operatorPause struct {
 	mu      sync.Mutex
 	on      bool
 	changed context.CancelFunc
@@ -15,7 +15,7 @@ type pause struct {
 // SetPaused stops or resumes consuming. Running calls finish, and the broker
 // takes back the other messages, for other hosts to handle.
 func (c *Consumer) SetPaused(on bool) {
-	p := &c.pause
+	p := &c.operatorPause
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.on != on && p.changed != nil {
@@ -24,14 +24,14 @@ func (c *Consumer) SetPaused(on bool) {
 	p.on = on
 }
 
-func (p *pause) isOn() bool {
+func (p *operatorPause) isOn() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.on
 }
 
 // watch returns the state, and a context that ends when that changes.
-func (p *pause) watch(ctx context.Context) (on bool, unchanged context.Context) {
+func (p *operatorPause) watch(ctx context.Context) (on bool, unchanged context.Context) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	unchanged, p.changed = context.WithCancel(ctx)

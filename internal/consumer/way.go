@@ -21,18 +21,16 @@ const (
 	refreshAfter = 5
 	// maxIdle is how long a delivery may stay unacked while it is neither in line nor being handled.
 	maxIdle = 30 * time.Second
-	// homelessWait is how long a message that the DLQ will not take stays away.
-	homelessWait = time.Minute
+	// fullDLQWait is how long a message is parked when the DLQ will not take it.
+	fullDLQWait = time.Minute
 )
 
-// walk takes one delivery from its arrival to its ack. It stops short only when
+// process takes one delivery from its arrival to its ack. It stops short only when
 // ctx ends, with the subscription; the broker then delivers the message again.
-func (c *Consumer) walk(ctx context.Context, d *delivery) {
+func (c *Consumer) process(ctx context.Context, d *delivery) {
+	c.order.awaitTurn(d)
+	defer c.order.endTurn(d)
 	s := d.first
-	if c.order != nil {
-		defer c.order.leave(d)
-		d.awaitTurn()
-	}
 	if s.action == try {
 		s = c.resume(d)
 	}
@@ -51,16 +49,14 @@ func (c *Consumer) walk(ctx context.Context, d *delivery) {
 			d.Ack()
 			return
 		case abandon:
-			if c.order != nil {
-				c.order.remember(d)
-			}
+			c.order.remember(d)
 			return
 		}
 	}
 }
 
 // admit finds the message's route, checks its contract, and returns its first step. It
-// runs before the walk, one message at a time: a check needs a deep stack, and many times
+// runs before process, one message at a time: a check needs a deep stack, and many times
 // the body's memory.
 func (c *Consumer) admit(d *delivery) step {
 	m := &d.message
@@ -86,7 +82,7 @@ func (c *Consumer) resume(d *delivery) step {
 	if remaining := time.Until(d.dueAt); remaining > 0 {
 		s = step{action: wait, delay: remaining}
 	}
-	if c.order == nil && d.Redeliveries() >= refreshAfter {
+	if c.order.mayReorder() && d.Redeliveries() >= refreshAfter {
 		s.action = park // a copy starts the broker's count again
 	}
 	return s
@@ -96,9 +92,9 @@ func reject(summary, reason string) step {
 	return step{action: deadLetter, cause: &message.Outcome{Kind: message.Permanent, Summary: summary, Reason: reason}}
 }
 
-// try claims the message, waits for its turn and calls the handler. The claim
+// try claims the message, waits until the throttle lets it through, and calls the handler. The claim
 // comes first so that claims are made in batches as large as the prefetch, and so
-// that a duplicate costs the target nothing.
+// that a duplicate costs the handler nothing.
 func (c *Consumer) try(ctx context.Context, d *delivery) step {
 	if ctx.Err() != nil {
 		return step{action: abandon}
@@ -112,7 +108,7 @@ func (c *Consumer) try(ctx context.Context, d *delivery) step {
 	case errors.Is(err, dedup.ErrRejected):
 		return reject(dedup.ErrRejected.Error(), err.Error())
 	case err != nil:
-		return c.sitOut(ctx, d, askAgain)
+		return c.waitUnacked(ctx, d, askAgain)
 	}
 	defer claim.Release(c.work)
 
@@ -222,18 +218,18 @@ func (c *Consumer) wait(ctx context.Context, d *delivery, delay time.Duration) s
 		return step{action: park, delay: delay}
 	}
 	defer c.waitingRoom.Release(weight)
-	return c.sitOut(ctx, d, delay)
+	return c.waitUnacked(ctx, d, delay)
 }
 
-// sitOut spends a delay in the process, unless that would hold the delivery too long.
-func (c *Consumer) sitOut(ctx context.Context, d *delivery, delay time.Duration) step {
+// waitUnacked spends a delay in the process, unless that would hold the delivery too long.
+func (c *Consumer) waitUnacked(ctx context.Context, d *delivery, delay time.Duration) step {
 	if time.Since(d.ticket.Arrived)+delay > maxIdle {
 		return step{action: park, delay: delay}
 	}
-	return d.stay(ctx, delay)
+	return d.sleep(ctx, delay)
 }
 
-func (d *delivery) stay(ctx context.Context, delay time.Duration) step {
+func (d *delivery) sleep(ctx context.Context, delay time.Duration) step {
 	d.dueAt = time.Now().Add(delay)
 	timing.Sleep(ctx, delay)
 	return step{action: try}
@@ -241,8 +237,8 @@ func (d *delivery) stay(ctx context.Context, delay time.Duration) step {
 
 // park moves the message to a wait queue, from which the broker returns it.
 func (c *Consumer) park(ctx context.Context, d *delivery, delay time.Duration) step {
-	if c.order != nil { // it would lose its place, so it stays and blocks its key
-		return d.stay(ctx, delay)
+	if !c.order.mayReorder() { // it stays, and blocks its key
+		return d.sleep(ctx, delay)
 	}
 	due := time.Now().Add(delay)
 	if c.copyToWaitQueue(d, due) == nil {
@@ -264,8 +260,8 @@ func (c *Consumer) deadLetter(ctx context.Context, d *delivery, cause message.Ou
 		if !timing.Sleep(ctx, askAgain) {
 			return step{action: abandon}
 		}
-		if c.order == nil && time.Since(began) > maxIdle {
-			return step{action: park, delay: homelessWait}
+		if c.order.mayReorder() && time.Since(began) > maxIdle {
+			return step{action: park, delay: fullDLQWait}
 		}
 	}
 	c.Log.Warn("dead-lettered", append(d.ids(), "attempts", d.ticket.Attempts, "cause", cause.Summary)...)

@@ -14,16 +14,12 @@ import (
 	"github.com/kzhost/kzhost/internal/message"
 )
 
-// HeaderParked is a table that carries a message's history through a wait queue.
-// It names its queue, so it means nothing if the message is forwarded to another.
-const HeaderParked = "kz-parked"
-
 // HeaderMoved is a table with the queue that a migrated message was routed to and the key
 // that did it, for as long as it has another.
 const HeaderMoved = "kz-moved"
 
-// IsNote reports whether a header is one of those two, which no handler sees.
-func IsNote(name string) bool { return name == HeaderParked || name == HeaderMoved }
+// IsNote reports whether a header is that one or message.HeaderParked, which no handler sees.
+func IsNote(name string) bool { return name == message.HeaderParked || name == HeaderMoved }
 
 // InletPrefix begins the name of the exchange through which a migration puts messages back.
 const InletPrefix = "kzhost.inlet."
@@ -116,12 +112,13 @@ func adopt(r *broker.Received, kept broker.Table) {
 
 	// A message that came back from a wait queue or a replay died under its queue's name.
 	exchange := broker.Text(death["exchange"])
-	note, parked := kept[HeaderParked].(broker.Table)
+	note, parked := kept[message.HeaderParked].(broker.Table)
 	_, replayed := kept[HeaderRoutingKey]
 	keys, _ := death["routing-keys"].([]any)
 	switch {
 	case exchange == "" && parked:
-		kept[HeaderExchange], kept[HeaderRoutingKey] = broker.Text(note["exchange"]), broker.Text(note["routing-key"])
+		origin := message.DecodeParked(note)
+		kept[HeaderExchange], kept[HeaderRoutingKey] = origin.Exchange, origin.RoutingKey
 	case putBack(exchange) && replayed:
 	case len(keys) > 0:
 		kept[HeaderExchange], kept[HeaderRoutingKey] = exchange, broker.Text(keys[0])
@@ -185,7 +182,7 @@ func (t *Taken) unmoved() *broker.Publishing {
 func (t *Taken) replayed(queue string) *broker.Publishing {
 	p := t.unmoved()
 	p.Key = queue
-	for _, name := range []string{headerReason, headerDetail, headerAttempts, headerFailedAt, HeaderParked} {
+	for _, name := range []string{headerReason, headerDetail, headerAttempts, headerFailedAt, message.HeaderParked} {
 		delete(p.Headers, name)
 	}
 	return p

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/deadletter"
+	"github.com/kzhost/kzhost/internal/message"
 )
 
 const (
@@ -18,7 +19,7 @@ const (
 // publishedDirectly reports whether someone other than kzhost sent a message
 // through the default exchange.
 func publishedDirectly(r *broker.Received) bool {
-	return r.Exchange() == "" && r.Headers()[deadletter.HeaderParked] == nil && broker.Text(r.Headers()[deadletter.HeaderExchange]) == ""
+	return r.Exchange() == "" && r.Headers()[message.HeaderParked] == nil && broker.Text(r.Headers()[deadletter.HeaderExchange]) == ""
 }
 
 // copyTo returns a copy that remembers where the message came from, and why it
@@ -49,7 +50,7 @@ func (m *migration) noteOrigin(moved *broker.Publishing, exchange, key string) {
 // aside returns the copy for the backlog, where nothing may expire.
 func (m *migration) aside(r *broker.Received) (*broker.Publishing, error) {
 	moved := m.copyTo(m.detour.backlog, r)
-	if r.Exchange() == "" && moved.Headers[deadletter.HeaderParked] != nil {
+	if r.Exchange() == "" && moved.Headers[message.HeaderParked] != nil {
 		delete(moved.Headers, deadletter.HeaderMoved) // a parked message keeps its attempts only through the default exchange
 	}
 	if moved.Expiration != "" {

@@ -9,6 +9,7 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/deadletter"
+	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/timing"
 )
 
@@ -185,7 +186,7 @@ func (m *migration) deleteOld(ctx context.Context) error {
 		}
 		strangers := false
 		err = m.move(ctx, m.queue.Name, func(r *broker.Received) (*broker.Publishing, error) {
-			strangers = strangers || r.Headers()[deadletter.HeaderParked] == nil
+			strangers = strangers || r.Headers()[message.HeaderParked] == nil
 			return m.aside(r)
 		})
 		if err != nil {
