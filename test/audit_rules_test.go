@@ -24,7 +24,7 @@ func TestAuditFindsEachBrokenPromise(t *testing.T) {
 		"handled":             {history{committed: a, webhook: true, calls: twice[:1], done: doneAt(12)}, ""},
 		"handled by a plugin": {history{committed: a, done: doneAt(12)}, ""},
 		"dead-lettered":       {history{committed: a, dead: a}, ""},
-		"pending":             {history{committed: a, pending: a}, ""},
+		"pending":             {history{committed: a, pending: a}, "never published"},
 		"retried":             {history{committed: a, calls: []call{ran("one", 1, 2, 500), ran("one", 3, 4, 200)}}, ""},
 		"vanished":            {history{committed: a}, "is lost"},
 		"only failed":         {history{committed: a, calls: []call{ran("one", 1, 2, 500)}}, "is lost"},

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/kzhost/kzhost/internal/message"
 )
 
 type set map[string]bool
@@ -81,7 +83,7 @@ func (w *world) history(q queueSettings) history {
 	defer w.mu.Unlock()
 	h.rolledBack = maps.Clone(w.rolledBack)
 	for id, key := range w.committed {
-		if slices.Contains(q.Bind, key) {
+		if slices.ContainsFunc(q.Bind, func(pattern string) bool { return message.MatchTopic(pattern, key) }) {
 			h.committed.add(id)
 		}
 	}
@@ -104,7 +106,7 @@ func (h history) brokenPromises() []string {
 	return slices.Concat(h.lost(), h.invented(), h.doubled())
 }
 
-// lost finds committed events that are not handled, dead-lettered or still in the outbox.
+// lost finds committed events that are neither handled nor dead-lettered.
 func (h history) lost() (faults []string) {
 	handled := set{}
 	for _, c := range h.calls {
@@ -115,7 +117,10 @@ func (h history) lost() (faults []string) {
 		switch {
 		case h.webhook && done && !handled[id]:
 			faults = append(faults, fmt.Sprintf("%q is recorded as done, but no call for it succeeded", id))
-		case !done && !handled[id] && !h.dead[id] && !h.pending[id]:
+		case done || handled[id] || h.dead[id]:
+		case h.pending[id]:
+			faults = append(faults, fmt.Sprintf("%q was never published", id))
+		default:
 			faults = append(faults, fmt.Sprintf("%q is lost: not handled, not dead-lettered, not pending", id))
 		}
 	}

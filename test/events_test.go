@@ -24,7 +24,7 @@ func numbered(prefix string, n int) []string {
 	return ids
 }
 
-// expect tells the audit of committed events. Every queue that binds exactly
+// expect tells the audit of committed events. Every queue that binds
 // that key must account for them. insert and publish call it themselves.
 func (w *world) expect(key string, ids ...string) {
 	w.mu.Lock()

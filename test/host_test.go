@@ -178,10 +178,25 @@ func (h *host) awaitUnready(down string) {
 }
 
 // metric sums the series of that name that have all the labels, each written as `result="done"`.
+// The test fails if there is none, so that a wrong name cannot pass for a count of 0.
 func (h *host) metric(name string, labels ...string) int {
 	h.w.t.Helper()
-	_, page := h.get("/metrics")
+	var values []float64
+	eventually(h.w.t, fmt.Sprint(h.name, " serves ", name, labels), func() bool {
+		values = h.series(name, labels...)
+		return len(values) > 0
+	})
 	var sum float64
+	for _, value := range values {
+		sum += value
+	}
+	return int(sum)
+}
+
+// series returns the value of each series of that name that has all the labels.
+func (h *host) series(name string, labels ...string) (values []float64) {
+	h.w.t.Helper()
+	_, page := h.get("/metrics")
 	for line := range strings.Lines(page) {
 		lacks := func(label string) bool { return !strings.Contains(line, label) }
 		if !strings.HasPrefix(line, name+"{") && !strings.HasPrefix(line, name+" ") || slices.ContainsFunc(labels, lacks) {
@@ -189,9 +204,9 @@ func (h *host) metric(name string, labels ...string) int {
 		}
 		value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
 		must(h.w.t, err)
-		sum += value
+		values = append(values, value)
 	}
-	return int(sum)
+	return values
 }
 
 // messages returns how many deliveries ended as done, duplicate, parked or dead-lettered.

@@ -46,7 +46,7 @@ func TestReloadAddsAndRemovesAQueueWhileAnotherNeverStops(t *testing.T) {
 		q, _ := w.inspect("refunds")
 		return q.Messages == 1 && q.Consumers == 0
 	})
-	if h.metric("kzhost_messages_total", `queue="refunds"`) > 0 {
+	if len(h.series("kzhost_messages_total", `queue="refunds"`)) > 0 {
 		t.Error("the removed queue is still counted")
 	}
 	close(release)
