@@ -44,10 +44,10 @@ linters:
             - github.com/kzhost/kzhost/internal/bom
             - github.com/kzhost/kzhost/internal/config
             - github.com/kzhost/kzhost/internal/sqldb
-        # Of the parts, only topology and deadletter are imported by another.
+        # Of the parts, only topology, deadletter and errkind are imported by another.
         parts:
           list-mode: lax
-          files: ["**/internal/{topology,contract,deadletter,throttle,dedup,outbox,webhook,wasm}/**", "!$test"]
+          files: ["**/internal/{topology,contract,deadletter,errkind,throttle,dedup,outbox,webhook,wasm}/**", "!$test"]
           deny: [{pkg: github.com/kzhost/kzhost/internal/, desc: "imports point down: see docs/architecture.md"}]
           allow:
             - github.com/kzhost/kzhost/internal/message
@@ -61,13 +61,14 @@ linters:
             - github.com/kzhost/kzhost/internal/telemetry
             - github.com/kzhost/kzhost/internal/topology
             - github.com/kzhost/kzhost/internal/deadletter
+            - github.com/kzhost/kzhost/internal/errkind
             - github.com/kzhost/kzhost/internal/wasm/meter
             - github.com/kzhost/kzhost/internal/outbox
             - github.com/kzhost/kzhost/internal/dedup
         # The way of a message, and what operators do.
         flows:
           list-mode: lax
-          files: ["**/internal/{effect,schema,consumer,ops,scaffold}/**", "!$test"]
+          files: ["**/internal/{effect,schema,consumer,ops,ingest,plugindev,scaffold}/**", "!$test"]
           deny: [{pkg: github.com/kzhost/kzhost/internal/, desc: "imports point down: see docs/architecture.md"}]
           allow:
             - github.com/kzhost/kzhost/internal/message
@@ -82,6 +83,7 @@ linters:
             - github.com/kzhost/kzhost/internal/topology
             - github.com/kzhost/kzhost/internal/contract
             - github.com/kzhost/kzhost/internal/deadletter
+            - github.com/kzhost/kzhost/internal/errkind
             - github.com/kzhost/kzhost/internal/throttle
             - github.com/kzhost/kzhost/internal/dedup
             - github.com/kzhost/kzhost/internal/outbox

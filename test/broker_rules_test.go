@@ -10,7 +10,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/kzhost/kzhost/internal/deadletter"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
 
@@ -45,7 +44,7 @@ func TestRoundSeesEveryOldLetterWhileSomeWithNoPriorityJumpTheQueue(t *testing.T
 	w := priorityWorld(t, "")
 	old := w.dlqFill(12)
 	var seen []string
-	_, err := w.operatorRound(deadletter.Keep, func(id string) {
+	_, err := w.operatorRound("read", func(id string) {
 		if seen = append(seen, id); len(seen) <= 3 {
 			letter := dlqKitLetter("new-"+id, "down")
 			letter.Priority = noPriority

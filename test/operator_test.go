@@ -14,22 +14,27 @@ import (
 
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/deadletter"
-	"github.com/kzhost/kzhost/internal/ops"
+	"github.com/kzhost/kzhost/internal/ingest"
 )
 
-// operatorRound gives every letter one fate, and calls inHand for each while the round has it.
-func (w *world) operatorRound(fate deadletter.Fate, inHand func(id string)) (deadletter.Tally, error) {
+// operatorRound reads, replays or drops every letter, and calls inHand for each while the round has it.
+func (w *world) operatorRound(action string, inHand func(id string)) (deadletter.Tally, error) {
 	cfg := w.statusOperator().Config()
-	return deadletter.Round{
-		Queue: cfg.Queues[0],
-		Match: func(*deadletter.Taken) bool { return true },
-		Decide: func(_ context.Context, letters []*deadletter.Taken) ([]deadletter.Fate, error) {
-			for _, l := range letters {
-				inHand(l.ID)
-			}
-			return slices.Repeat([]deadletter.Fate{fate}, len(letters)), nil
-		},
-	}.Run(w.t.Context(), broker.NewDialer(cfg.Broker))
+	dlq, all := deadletter.NewDLQ(cfg.Queues[0], broker.NewDialer(cfg.Broker)), deadletter.Search{}
+	visit := func(letters []*deadletter.Taken) error {
+		for _, l := range letters {
+			inHand(l.ID)
+		}
+		return nil
+	}
+	approve := func(letters []*deadletter.Taken) ([]*deadletter.Taken, error) { return letters, visit(letters) }
+	switch action {
+	case "replay":
+		return dlq.Replay(w.t.Context(), all, deadletter.Pace{}, approve)
+	case "drop":
+		return dlq.Drop(w.t.Context(), all, approve)
+	}
+	return dlq.Read(w.t.Context(), all, visit)
 }
 
 func operatorUrgentLetter(id string) amqp.Publishing {
@@ -53,13 +58,13 @@ func TestOperatorRoundSeesEveryOldLetterOnceWhileUrgentOnesArrive(t *testing.T) 
 		}
 		seen, old = nil, ids
 	}
-	wantEachOnce(w.operatorRound(deadletter.Keep, func(id string) {
+	wantEachOnce(w.operatorRound("read", func(id string) {
 		if seen = append(seen, id); len(seen) <= 3 {
 			ids = append(ids, "new-"+id)
 			w.dlqPut(operatorUrgentLetter("new-" + id))
 		}
 	}))
-	wantEachOnce(w.operatorRound(deadletter.Replay, func(id string) {
+	wantEachOnce(w.operatorRound("replay", func(id string) {
 		seen = append(seen, id)
 		w.dlqPut(operatorUrgentLetter(id)) // it dies again
 	}))
@@ -71,7 +76,7 @@ func TestOperatorRoundSeesEveryOldLetterOnceWhileUrgentOnesArrive(t *testing.T) 
 func TestOperatorDropCountsOnlyWhatTheBrokerAcked(t *testing.T) {
 	w := dlqWorld(t, setup{queue: "type: classic"})
 	w.dlqFill(1)
-	tally, err := w.operatorRound(deadletter.Drop, func(string) {
+	tally, err := w.operatorRound("drop", func(string) {
 		must(t, w.withChannel(func(ch *amqp.Channel) error {
 			_, err := ch.QueueDelete(ordersDLQ, false, false, false)
 			return err
@@ -130,7 +135,7 @@ func TestOperatorHoldsAnEventUntilItsFlushEnds(t *testing.T) {
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()
 	released := make(chan struct{}, 2)
-	_, err := w.statusOperator().PublishAndRelease(gone, func() { released <- struct{}{} }, ops.Event{Type: orderPlaced, Body: []byte("{}")})
+	_, err := w.statusPublisher().PublishAndRelease(gone, func() { released <- struct{}{} }, ingest.Event{Type: orderPlaced, Body: []byte("{}")})
 	if err == nil || len(released) > 0 {
 		t.Errorf("released %d times while in flight, with %v", len(released), err)
 	}

@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/ingest"
 	"github.com/kzhost/kzhost/internal/ops"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
@@ -33,6 +34,14 @@ func (w *world) statusOperator() *ops.Operator {
 	operator := ops.NewOperator(cfg)
 	w.t.Cleanup(operator.Close)
 	return operator
+}
+
+// statusPublisher is statusOperator for publishing.
+func (w *world) statusPublisher() *ingest.Publisher {
+	w.t.Helper()
+	publisher := ingest.NewPublisher(w.statusOperator().Config())
+	w.t.Cleanup(publisher.Close)
+	return publisher
 }
 
 // statusWantLines checks that each pattern matches a whole line, in which any run of spaces counts as one.

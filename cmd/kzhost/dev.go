@@ -18,7 +18,7 @@ import (
 	"github.com/kzhost/kzhost/internal/devstack"
 	"github.com/kzhost/kzhost/internal/devstack/daemon"
 	"github.com/kzhost/kzhost/internal/host"
-	"github.com/kzhost/kzhost/internal/ops"
+	"github.com/kzhost/kzhost/internal/schema"
 )
 
 // devReady sets what devEnviron sets. Without its last line, a command would reach
@@ -80,7 +80,7 @@ func (a *app) dev(ctx context.Context, migration string, sqlFiles, command []str
 			return nil, err
 		}
 		makePrivate(cfg, token)
-		return cfg, ops.Seed(ctx, cfg, sqlFiles)
+		return cfg, schema.Seed(ctx, cfg, sqlFiles)
 	}
 	cfg, err := load(ctx, sqlFiles)
 	if err != nil {

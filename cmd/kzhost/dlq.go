@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/deadletter"
+	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/ops"
 )
 
@@ -20,7 +22,7 @@ func (a *app) dlqCommand() *cobra.Command {
 type dlqCall struct {
 	operator *ops.Operator
 	queue    string
-	filter   ops.Filter
+	filter   deadletter.Filter
 	asJSON   bool
 	progress *progress
 }
@@ -36,7 +38,7 @@ func (a *app) dlqAction(cmd *cobra.Command, run func(*cobra.Command, *dlqCall) e
 		call.operator, call.queue, call.progress = operator, args[0], newProgress(args[0])
 		defer call.progress.clear()
 		err := run(cmd, &call)
-		if bad, ok := errors.AsType[*ops.InvalidError](err); ok {
+		if bad, ok := errors.AsType[*errkind.InvalidError](err); ok {
 			return usageError("--" + bad.Message)
 		}
 		if err != nil && cmd.Context().Err() != nil {
@@ -49,7 +51,7 @@ func (a *app) dlqAction(cmd *cobra.Command, run func(*cobra.Command, *dlqCall) e
 	return cmd
 }
 
-func addFilterFlags(cmd *cobra.Command, f *ops.Filter) {
+func addFilterFlags(cmd *cobra.Command, f *deadletter.Filter) {
 	flags := filterFlags{cmd}
 	flags.text(&f.ID, "id", "only the message with this `ID`")
 	flags.text(&f.Ref, "ref", "only the letter with this `REF`, which show and list --json print")
@@ -65,7 +67,7 @@ func addFilterFlags(cmd *cobra.Command, f *ops.Filter) {
 
 // printNone says that a command found nothing.
 func (c *dlqCall) printNone() {
-	if c.filter == (ops.Filter{}) {
+	if c.filter == (deadletter.Filter{}) {
 		fmt.Println("No dead letters.")
 	} else {
 		fmt.Println("No dead letter matches.")

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kzhost/kzhost/internal/deadletter"
-	"github.com/kzhost/kzhost/internal/ops"
 )
 
 func (a *app) dlqSummaryCommand() *cobra.Command {
@@ -37,7 +36,7 @@ func (a *app) dlqSummaryCommand() *cobra.Command {
 	})
 }
 
-func printDLQSummary(s ops.Summary) error {
+func printDLQSummary(s deadletter.Summary) error {
 	t := newTable("COUNT", "FIRST", "LAST", "TYPES", "EXAMPLE ID", "CAUSE")
 	for _, g := range s.Groups {
 		types := shorten(g.Types[0], 60)

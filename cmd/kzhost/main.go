@@ -123,8 +123,8 @@ func (a *app) withOffline(run func(cmd *cobra.Command, cfg *config.Config, args 
 	}
 }
 
-// withOperator makes a command's RunE of a function that needs the file's servers.
-func (a *app) withOperator(run func(cmd *cobra.Command, operator *ops.Operator, args []string) error) func(*cobra.Command, []string) error {
+// withServers is withConfig for a command that reaches the file's servers, which may be those of `kzhost dev`.
+func (a *app) withServers(run func(cmd *cobra.Command, cfg *config.Config, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		cfg, err := config.Load(a.configPath, os.Environ())
 		if err != nil {
@@ -133,11 +133,18 @@ func (a *app) withOperator(run func(cmd *cobra.Command, operator *ops.Operator, 
 			}
 			return err
 		}
+		return run(cmd, cfg, args)
+	}
+}
+
+// withOperator is withServers for a command that an operator carries out.
+func (a *app) withOperator(run func(cmd *cobra.Command, operator *ops.Operator, args []string) error) func(*cobra.Command, []string) error {
+	return a.withServers(func(cmd *cobra.Command, cfg *config.Config, args []string) error {
 		telemetry.LogRedis(telemetry.NewLogger(os.Stderr, cfg.Log))
 		operator := ops.NewOperator(cfg)
 		defer operator.Close()
 		return run(cmd, operator, args)
-	}
+	})
 }
 
 // withoutServers stands in for the broker and the database, however the file names them.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/ops"
 	"github.com/kzhost/kzhost/internal/outbox"
 )
@@ -72,7 +73,7 @@ func (a *app) outboxChangeCommand(verb, past string, change ops.RowChange) *cobr
 			bar := newProgress(verb)
 			done, err := change(operator, cmd.Context(), selection, bar.set)
 			bar.clear()
-			switch invalid, ok := errors.AsType[*ops.InvalidError](err); {
+			switch invalid, ok := errors.AsType[*errkind.InvalidError](err); {
 			case ok && invalid.Field == "all":
 				return usageError("give either a filter, such as --id or --type, or --all")
 			case err != nil && done.Changed == 0:

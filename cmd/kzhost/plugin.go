@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kzhost/kzhost/internal/scaffold"
+	"github.com/kzhost/kzhost/internal/plugindev"
 )
 
 func (a *app) pluginCommand() *cobra.Command {
@@ -30,7 +30,7 @@ func pluginNewCommand() *cobra.Command {
 		Example: "  kzhost plugin new notes",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			if err := scaffold.NewPlugin(args[0]); err != nil {
+			if err := plugindev.New(args[0]); err != nil {
 				return err
 			}
 			fmt.Printf(nextSteps, printable(args[0], ""))
@@ -57,7 +57,7 @@ func pluginBuildCommand() *cobra.Command {
 			if out = cmp.Or(out, filepath.Join(dir, "plugin.wasm")); filepath.Ext(out) != ".wasm" {
 				return usageError("-o must name a file that ends in .wasm")
 			}
-			module, err := scaffold.Build(cmd.Context(), dir, out)
+			module, err := plugindev.Build(cmd.Context(), dir, out)
 			if err != nil {
 				return err
 			}

@@ -14,8 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/ingest"
 	"github.com/kzhost/kzhost/internal/message"
-	"github.com/kzhost/kzhost/internal/ops"
+	"github.com/kzhost/kzhost/internal/plugindev"
 )
 
 const errNoBody = usageError("give a BODY, such as '{}', or - to read standard input, or --file FILE")
@@ -80,7 +81,7 @@ func (in *invoke) run(cmd *cobra.Command, configPath string, args []string) erro
 	if in.file == "" && (body == "" || slices.ContainsFunc(cfg.Queues, func(q config.Queue) bool { return q.Name == body })) {
 		return errNoBody
 	}
-	q, err := ops.PluginQueue(cfg, queue)
+	q, err := plugindev.Queue(cfg, queue)
 	if err != nil {
 		return err
 	}
@@ -103,7 +104,7 @@ func (in *invoke) run(cmd *cobra.Command, configPath string, args []string) erro
 	}
 
 	notDone := 0
-	err = ops.Invoke(cmd.Context(), cfg, q, in.connect, messages, func(call ops.Invocation) {
+	err = plugindev.Invoke(cmd.Context(), cfg, q, in.connect, messages, func(call plugindev.Invocation) {
 		if !call.Done() {
 			notDone++
 		}
@@ -125,15 +126,15 @@ func (in *invoke) messages(cmd *cobra.Command, cfg *config.Config, q config.Queu
 	switch {
 	case in.template.ID != "" && len(lines) > 1:
 		return nil, usageError("--id names one message, but there are " + count(len(lines), "line"))
-	case (given("id") || given("type") || given("header")) && slices.ContainsFunc(lines, ops.IsExported):
+	case (given("id") || given("type") || given("header")) && slices.ContainsFunc(lines, plugindev.IsExported):
 		return nil, usageError("--id, --type and --header are for a sample; a dead letter brings its own")
 	case given("id") && q.MessageID.Source == message.FromBody:
 		return nil, usageError("this queue reads the id from the body, at " + q.MessageID.Name + "; put it there, not in --id")
 	}
 	messages = make([]*message.Message, len(lines))
 	for i, line := range lines {
-		if ops.IsExported(line) {
-			if messages[i], err = ops.Exported(q, line, in.template.Attempt); err != nil {
+		if plugindev.IsExported(line) {
+			if messages[i], err = plugindev.Exported(q, line, in.template.Attempt); err != nil {
 				return nil, fmt.Errorf("the plugin was not called: dead letter %d: %w", i+1, err)
 			}
 			continue
@@ -142,7 +143,7 @@ func (in *invoke) messages(cmd *cobra.Command, cfg *config.Config, q config.Queu
 		if m.Body = line; !given("id") {
 			m.ID = uuid.NewString()
 		}
-		messages[i] = ops.Sample(cfg, q, m)
+		messages[i] = plugindev.Sample(cfg, q, m)
 	}
 	return messages, nil
 }
@@ -159,14 +160,14 @@ func (in *invoke) readBodies(body string) ([][]byte, error) {
 	} else if body == "-" {
 		input = os.Stdin
 	}
-	bodies, err := ops.ReadBodies(input)
+	bodies, err := ingest.ReadBodies(input)
 	if err != nil {
 		return nil, fmt.Errorf("the plugin was not called: %w", err)
 	}
 	return bodies, nil
 }
 
-func printInvocation(call ops.Invocation) {
+func printInvocation(call plugindev.Invocation) {
 	result := func(rows *int64) {
 		if rows != nil {
 			printField("", "=> "+count(int(*rows), "row")+", rolled back")

@@ -12,11 +12,11 @@ import (
 	"golang.org/x/term"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/ops"
+	"github.com/kzhost/kzhost/internal/ingest"
 )
 
 func (a *app) publishCommand() *cobra.Command {
-	var template ops.Event
+	var template ingest.Event
 	cmd := &cobra.Command{
 		Use:   "publish TYPE [BODY|-]",
 		Short: "Publish one event, or JSON Lines from standard input",
@@ -24,7 +24,7 @@ func (a *app) publishCommand() *cobra.Command {
 			"The events go into the first outbox table in database.url, all or none; without a table, straight to the broker.",
 		Example: "  kzhost publish evt.user.registered '{\"id\": 7}'\n  kzhost publish evt.user.registered - < users.jsonl",
 		Args:    cobra.RangeArgs(1, 2),
-		RunE: a.withOperator(func(cmd *cobra.Command, operator *ops.Operator, args []string) error {
+		RunE: a.withServers(func(cmd *cobra.Command, cfg *config.Config, args []string) error {
 			if cmd.Flags().Changed("version") && template.Version < 1 {
 				return usageError("--version must be 1 or more")
 			}
@@ -32,7 +32,9 @@ func (a *app) publishCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			durable, err := operator.Publish(cmd.Context(), events...)
+			publisher := ingest.NewPublisher(cfg)
+			defer publisher.Close()
+			durable, err := publisher.Publish(cmd.Context(), events...)
 			out := bufio.NewWriter(os.Stdout)
 			for _, id := range durable {
 				_, _ = fmt.Fprintln(out, printable(id, "")) // Flush reports it
@@ -49,7 +51,7 @@ func (a *app) publishCommand() *cobra.Command {
 	return cmd
 }
 
-func readEvents(template ops.Event, args []string) ([]ops.Event, error) {
+func readEvents(template ingest.Event, args []string) ([]ingest.Event, error) {
 	var input io.Reader = os.Stdin
 	switch template.Type = args[0]; {
 	case template.Type == "":
@@ -59,14 +61,14 @@ func readEvents(template ops.Event, args []string) ([]ops.Event, error) {
 	case len(args) == 1 && term.IsTerminal(int(os.Stdin.Fd())):
 		return nil, usageError("give a BODY, such as '{}', or - to read standard input")
 	}
-	bodies, err := ops.ReadBodies(input)
+	bodies, err := ingest.ReadBodies(input)
 	if err != nil {
 		return nil, fmt.Errorf("nothing was published: %w", err)
 	}
 	if template.ID != "" && len(bodies) > 1 {
 		return nil, usageError("--id names one event, but there are " + count(len(bodies), "line"))
 	}
-	events := make([]ops.Event, len(bodies))
+	events := make([]ingest.Event, len(bodies))
 	for i, body := range bodies {
 		events[i] = template
 		events[i].Body = body

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/ops"
 	"github.com/kzhost/kzhost/internal/outbox"
 )
@@ -60,7 +61,7 @@ func (a *app) traceCommand() *cobra.Command {
 
 // invalidAsUsage makes wrong usage of a request that the operator refuses as it stands.
 func invalidAsUsage(err error) error {
-	if _, invalid := errors.AsType[*ops.InvalidError](err); invalid {
+	if _, invalid := errors.AsType[*errkind.InvalidError](err); invalid {
 		return usageError(err.Error())
 	}
 	return err

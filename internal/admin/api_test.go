@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/ingest"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/ops"
 )
@@ -46,6 +47,11 @@ func (h *idleHost) reload(t *testing.T, token config.Secret) {
 func (h *idleHost) Operator() (*ops.Operator, func()) {
 	h.users.Add(1)
 	return h.operator.Load(), func() { h.users.Add(-1) }
+}
+
+func (h *idleHost) Publisher() (*ingest.Publisher, func()) {
+	publisher := ingest.NewPublisher(h.operator.Load().Config())
+	return publisher, publisher.Close
 }
 
 func (*idleHost) Activity() Activity          { return Activity{} }

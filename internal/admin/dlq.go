@@ -12,8 +12,8 @@ import (
 )
 
 // letters returns the work queue and the filter that a request names, but for the limit.
-func (q *query) letters() (string, ops.Filter) {
-	return q.required("queue"), ops.Filter{
+func (q *query) letters() (string, deadletter.Filter) {
+	return q.required("queue"), deadletter.Filter{
 		ID: q.text("id"), Ref: q.text("ref"), Type: q.text("type"), Reason: q.text("reason"), Group: q.text("group"),
 		CorrelationID: q.text("correlationId"), Where: q.text("where"), Since: q.time("since"), Until: q.time("until"),
 	}
@@ -85,7 +85,7 @@ func (s *Server) exportLetters(r *request) error {
 // changedLetters returns the work queue and the letters that a replay or a drop names.
 func (r *request) changedLetters() (queue string, selection ops.Selection, err error) {
 	queue, selection = r.query.letterSelection()
-	selection.Shown, err = shown(r, "a summary's groups", func(g ops.Shown) bool { return g.Count > 0 })
+	selection.Shown, err = shown(r, "a summary's groups", func(g deadletter.Shown) bool { return g.Count > 0 })
 	return queue, selection, err
 }
 

@@ -11,8 +11,9 @@ import (
 
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/errkind"
+	"github.com/kzhost/kzhost/internal/ingest"
 	"github.com/kzhost/kzhost/internal/message"
-	"github.com/kzhost/kzhost/internal/ops"
 )
 
 const idempotencyKey = "Idempotency-Key"
@@ -23,7 +24,7 @@ type published struct {
 }
 
 func (s *Server) publish(r *request) error {
-	event := ops.Event{
+	event := ingest.Event{
 		ID:      r.Header.Get(idempotencyKey),
 		Type:    r.PathValue("type"),
 		Version: r.query.number("version", 0, math.MaxInt32),
@@ -46,7 +47,9 @@ func (s *Server) publish(r *request) error {
 		return err
 	}
 	trace := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
-	ids, err := r.operator.PublishAndRelease(r.Context(), body.release, event.CausedBy(trace, cause))
+	publisher, done := s.opts.Host.Publisher()
+	defer done()
+	ids, err := publisher.PublishAndRelease(r.Context(), body.release, event.CausedBy(trace, cause))
 	if err != nil {
 		return err
 	}
@@ -63,7 +66,7 @@ func readBody(from io.Reader) ([]byte, error) {
 		return nil, newProblem(http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("The body is over the limit of %d MiB.", message.MaxBody>>20))
 	}
 	if err != nil {
-		return nil, invalid(ops.InvalidError{Field: "body", Code: "invalid", Message: "did not arrive whole within 10 s"})
+		return nil, invalid(errkind.InvalidError{Field: "body", Code: "invalid", Message: "did not arrive whole within 10 s"})
 	}
 	return body, nil
 }

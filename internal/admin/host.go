@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/kzhost/kzhost/internal/consumer"
+	"github.com/kzhost/kzhost/internal/ingest"
 	"github.com/kzhost/kzhost/internal/ops"
 )
 
@@ -11,6 +12,8 @@ import (
 type Host interface {
 	// Operator returns the operator for the current file, and a function to call when done with it.
 	Operator() (operator *ops.Operator, done func())
+	// Publisher is Operator for publishing events.
+	Publisher() (publisher *ingest.Publisher, done func())
 	Activity() Activity
 	// SetPaused stops or resumes consuming a queue on this host. It reports
 	// whether this host has a consumer for that queue.

@@ -64,7 +64,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 	c := comparison{t, map[*openapi3.Schema]bool{}}
 	for name, value := range map[string]any{
 		"Published": published{}, "PauseState": pauseState{}, "Flow": flow{}, "Activity": Activity{}, "Jobs": jobList{},
-		"Status": ops.Status{}, "Trace": ops.Trace{}, "Summary": ops.Summary{}, "Shown": ops.Shown{}, "ShownRow": ops.ShownRow{}, "Record": deadletter.Record{},
+		"Status": ops.Status{}, "Trace": ops.Trace{}, "Summary": deadletter.Summary{}, "Shown": deadletter.Shown{}, "ShownRow": ops.ShownRow{}, "Record": deadletter.Record{},
 		"Rows": listing{}, "Letters": listing{},
 	} {
 		c.compare(name, reflect.TypeOf(value), schemas[name].Value)

@@ -7,18 +7,19 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/ops"
 )
 
 // problem is an RFC 9457 error. Its code is stable, for programs to match on.
 type problem struct {
-	Type      string             `json:"type"`
-	Title     string             `json:"title"`
-	Status    int                `json:"status"`
-	Detail    string             `json:"detail"`
-	Code      string             `json:"code"`
-	RequestID string             `json:"requestId"`
-	Errors    []ops.InvalidError `json:"errors,omitempty"`
+	Type      string                 `json:"type"`
+	Title     string                 `json:"title"`
+	Status    int                    `json:"status"`
+	Detail    string                 `json:"detail"`
+	Code      string                 `json:"code"`
+	RequestID string                 `json:"requestId"`
+	Errors    []errkind.InvalidError `json:"errors,omitempty"`
 }
 
 func (p *problem) Error() string { return p.Detail }
@@ -27,7 +28,7 @@ func newProblem(status int, code, detail string) *problem {
 	return &problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Detail: detail, Code: code}
 }
 
-func invalid(faults ...ops.InvalidError) *problem {
+func invalid(faults ...errkind.InvalidError) *problem {
 	details := make([]string, len(faults))
 	for i, f := range faults {
 		details[i] = f.Field + ": " + f.Message
@@ -42,17 +43,17 @@ func problemOf(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
-	if e, ok := errors.AsType[*ops.InvalidError](err); ok {
+	if e, ok := errors.AsType[*errkind.InvalidError](err); ok {
 		return invalid(*e)
 	}
 	switch {
-	case errors.Is(err, ops.ErrNotFound):
+	case errors.Is(err, errkind.ErrNotFound):
 		return newProblem(http.StatusNotFound, "not_found", err.Error())
 	case errors.Is(err, ops.ErrBeingRead):
 		return newProblem(http.StatusConflict, "being_read", err.Error())
-	case errors.Is(err, ops.ErrNotSetUp):
+	case errors.Is(err, errkind.ErrNotSetUp):
 		return newProblem(http.StatusConflict, "not_set_up", err.Error())
-	case errors.Is(err, ops.ErrUnavailable):
+	case errors.Is(err, errkind.ErrUnavailable):
 		return newProblem(http.StatusServiceUnavailable, "unavailable", err.Error())
 	case errors.Is(err, context.DeadlineExceeded):
 		return newProblem(http.StatusServiceUnavailable, "timeout", "A server did not answer in time. What was asked may still happen.")

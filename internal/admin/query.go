@@ -9,13 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/ops"
 )
 
 // query reads a request's parameters, and gathers all that is wrong with them.
 type query struct {
 	values url.Values
-	faults []ops.InvalidError
+	faults []errkind.InvalidError
 }
 
 func parseQuery(raw string, known []string) query {
@@ -38,7 +39,7 @@ func parseQuery(raw string, known []string) query {
 }
 
 func (q *query) refuse(field, code, message string) {
-	q.faults = append(q.faults, ops.InvalidError{Field: field, Code: code, Message: message})
+	q.faults = append(q.faults, errkind.InvalidError{Field: field, Code: code, Message: message})
 }
 
 func (q *query) err() error {

@@ -58,7 +58,7 @@ type Letter struct {
 	Ref string `json:"ref"`
 }
 
-// Taken is a dead letter that a round has in hand.
+// Taken is a dead letter that a Store has in hand, with its content.
 type Taken struct {
 	Letter
 	Message message.Message // under its first routing key
@@ -85,8 +85,8 @@ func take(r *broker.Received, dlq string, id message.Field) *Taken {
 	return t
 }
 
-// ReadBy reports whether the letter was in the DLQ when a round met the one with that ref.
-func (t *Taken) ReadBy(ref string) bool { return !t.fresh && t.Ref <= ref }
+// readBy reports whether the letter was in the DLQ when a round met the one with that ref.
+func (t *Taken) readBy(ref string) bool { return !t.fresh && t.Ref <= ref }
 
 // fingerprint stays the same when a letter is moved, or is replayed and dies again.
 type fingerprint [12]byte

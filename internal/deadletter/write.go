@@ -1,5 +1,3 @@
-// Package deadletter writes, reads and replays dead letters, in the kit's format.
-// A dead letter always fits the broker's limits, and reading one never loses it.
 package deadletter
 
 import (

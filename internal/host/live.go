@@ -8,6 +8,7 @@ import (
 	"github.com/kzhost/kzhost/internal/admin"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/health"
+	"github.com/kzhost/kzhost/internal/ingest"
 	"github.com/kzhost/kzhost/internal/ops"
 )
 
@@ -16,16 +17,17 @@ type live struct {
 	board    *health.Board
 	retiring sync.WaitGroup
 
-	mu       sync.Mutex
-	current  *lineup
-	incoming []*queue // during a swap
-	operator *ops.Operator
-	users    *sync.WaitGroup // of that operator
-	paused   map[string]bool // a reload does not undo an operator's pause
+	mu        sync.Mutex
+	current   *lineup
+	incoming  []*queue // during a swap
+	operator  *ops.Operator
+	publisher *ingest.Publisher
+	users     *sync.WaitGroup // of those two
+	paused    map[string]bool // a reload does not undo an operator's pause
 }
 
 func newLive(cfg *config.Config, board *health.Board) *live {
-	return &live{board: board, current: &lineup{cfg: cfg}, operator: ops.NewHostOperator(cfg), users: &sync.WaitGroup{}, paused: map[string]bool{}}
+	return &live{board: board, current: &lineup{cfg: cfg}, operator: ops.NewHostOperator(cfg), publisher: ingest.NewPublisher(cfg), users: &sync.WaitGroup{}, paused: map[string]bool{}}
 }
 
 func (l *live) lineup() *lineup {
@@ -49,18 +51,19 @@ func (l *live) set(next *lineup) {
 	defer l.mu.Unlock()
 	if next.cfg != l.current.cfg {
 		l.retireOperator()
-		l.operator, l.users = ops.NewHostOperator(next.cfg), &sync.WaitGroup{}
+		l.operator, l.publisher, l.users = ops.NewHostOperator(next.cfg), ingest.NewPublisher(next.cfg), &sync.WaitGroup{}
 	}
-	l.operator.UseContracts(next.contracts)
+	l.publisher.UseContracts(next.contracts)
 	l.current, l.incoming = next, nil
 }
 
-// retireOperator closes the operator once its work, such as a long replay, has ended.
+// retireOperator closes the operator and the publisher once their work, such as a long replay, has ended.
 func (l *live) retireOperator() {
-	operator, users := l.operator, l.users
+	operator, publisher, users := l.operator, l.publisher, l.users
 	l.retiring.Go(func() {
 		users.Wait()
 		operator.Close()
+		publisher.Close()
 	})
 }
 
@@ -75,6 +78,14 @@ func (l *live) Operator() (operator *ops.Operator, done func()) {
 	defer l.mu.Unlock()
 	l.users.Add(1)
 	return l.operator, l.users.Done
+}
+
+// Publisher implements admin.Host.
+func (l *live) Publisher() (publisher *ingest.Publisher, done func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.users.Add(1)
+	return l.publisher, l.users.Done
 }
 
 // SetPaused implements admin.Host.

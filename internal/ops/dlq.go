@@ -4,11 +4,10 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync/atomic"
 
 	"github.com/kzhost/kzhost/internal/broker"
-	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/deadletter"
+	"github.com/kzhost/kzhost/internal/errkind"
 )
 
 // ErrBeingRead means that another command or request is at work on the DLQ.
@@ -16,79 +15,61 @@ var ErrBeingRead = broker.ErrBeingRead
 
 // ListDeadLetters shows visit the dead letters of a work queue that match, in their
 // order, and leaves them all in place. It calls visit only once it has let go of the
-// DLQ, so visit may be slow. Progress may be nil.
-func (o *Operator) ListDeadLetters(ctx context.Context, queue string, f Filter, progress func(done, total int), visit func(deadletter.Letter) error) error {
-	return spooled(ctx, o.spoolLimit, visit, func(put func(deadletter.Letter) error) error {
-		_, err := o.readDeadLetters(ctx, queue, f, progress, func(t *deadletter.Taken) error { return put(t.Letter) })
-		return err
-	})
+// store, so visit may be slow. Progress may be nil.
+func (o *Operator) ListDeadLetters(ctx context.Context, queue string, f deadletter.Filter, progress func(done, total int), visit func(deadletter.Letter) error) error {
+	letterOf := func(t *deadletter.Taken, _ string) deadletter.Letter { return t.Letter }
+	return listAs(ctx, o, queue, deadletter.Search{Filter: f, Progress: progress}, letterOf, visit)
 }
 
 // ExportDeadLetters is ListDeadLetters with each letter's properties, headers and body.
-func (o *Operator) ExportDeadLetters(ctx context.Context, queue string, f Filter, progress func(done, total int), visit func(deadletter.Record) error) error {
-	return spooled(ctx, o.spoolLimit, visit, func(put func(deadletter.Record) error) error {
-		_, err := o.readDeadLetters(ctx, queue, f, progress, func(t *deadletter.Taken) error { return put(t.Record(queue)) })
-		return err
-	})
+func (o *Operator) ExportDeadLetters(ctx context.Context, queue string, f deadletter.Filter, progress func(done, total int), visit func(deadletter.Record) error) error {
+	return listAs(ctx, o, queue, deadletter.Search{Filter: f, Progress: progress}, (*deadletter.Taken).Record, visit)
 }
 
-// readDeadLetters calls note, which must be quick, while each match is in hand.
-func (o *Operator) readDeadLetters(ctx context.Context, queue string, f Filter, progress func(done, total int), note func(*deadletter.Taken) error) (deadletter.Tally, error) {
-	round, err := o.planRound(queue, f, progress)
+// listAs spools the matches in some form, and then shows them to visit.
+func listAs[T any](ctx context.Context, o *Operator, queue string, search deadletter.Search, form func(t *deadletter.Taken, queue string) T, visit func(T) error) error {
+	store, err := o.deadLetters(queue, search.Filter)
 	if err != nil {
-		return deadletter.Tally{}, err
+		return err
 	}
-	round.Decide = func(_ context.Context, matches []*deadletter.Taken) ([]deadletter.Fate, error) {
+	found := newSpool[T](o.spoolLimit)
+	defer found.close()
+	_, err = store.Read(ctx, search, func(matches []*deadletter.Taken) error {
 		for _, t := range matches {
-			if err := note(t); err != nil {
-				return nil, err
+			if err := found.put(form(t, queue)); err != nil {
+				return err
 			}
 		}
-		return nil, nil
-	}
-	return o.runRound(ctx, round)
-}
-
-func (o *Operator) planRound(queue string, f Filter, progress func(done, total int)) (deadletter.Round, error) {
-	q, err := workQueue(o.cfg, queue)
+		return nil
+	})
 	if err != nil {
-		return deadletter.Round{}, err
+		return err
 	}
-	match, err := f.matcher()
-	return deadletter.Round{Queue: q, Match: match, Limit: f.Limit, Progress: progress}, err
+	return found.each(ctx, visit)
 }
 
-func (o *Operator) runRound(ctx context.Context, round deadletter.Round) (deadletter.Tally, error) {
-	dlq := round.Queue.DeadLetter.Queue
-	var depth atomic.Int64
-	round.Depth = func(letters int) {
-		depth.Store(int64(letters))
-		o.reading.Store(dlq, &depth)
+// SummarizeDeadLetters groups the dead letters of a work queue that match, and leaves them all in place.
+func (o *Operator) SummarizeDeadLetters(ctx context.Context, queue string, f deadletter.Filter, progress func(done, total int)) (deadletter.Summary, error) {
+	store, err := o.deadLetters(queue, f)
+	if err != nil {
+		return deadletter.Summary{}, err
 	}
-	defer o.reading.CompareAndDelete(dlq, &depth) // the next round may have begun
-	tally, err := round.Run(ctx, o.dialer)
-	switch {
-	case broker.IsNotFound(err):
-		err = kindError{fmt.Errorf("the broker has no DLQ %q; `kzhost topology apply` declares it", dlq), ErrNotSetUp}
-	case err != nil:
-		err = fmt.Errorf("DLQ %q: %w", dlq, fromBroker(err))
-	}
-	return tally, err
+	return deadletter.Summarize(ctx, store, queue, deadletter.Search{Filter: f, Progress: progress})
 }
 
-// workQueue returns the queue of that name, which has a DLQ.
-func workQueue(cfg *config.Config, name string) (config.Queue, error) {
+// deadLetters returns the store of a work queue's dead letters, if the filter can be applied to it.
+func (o *Operator) deadLetters(queue string, f deadletter.Filter) (deadletter.Store, error) {
+	if dlq := o.dlqs[queue]; dlq != nil {
+		return dlq, f.Check()
+	}
 	var names []string
-	for _, q := range cfg.Queues {
-		switch {
-		case q.Name == name && q.DeadLetter == nil:
-			return q, kindError{fmt.Errorf("queue %q has no DLQ in %s", name, cfg.Path), ErrNotFound}
-		case q.Name == name:
-			return q, nil
-		case q.DeadLetter != nil:
+	for _, q := range o.cfg.Queues {
+		if q.Name == queue {
+			return nil, errkind.NotFound(fmt.Errorf("queue %q has no DLQ in %s", queue, o.cfg.Path))
+		}
+		if q.DeadLetter != nil {
 			names = append(names, q.Name)
 		}
 	}
-	err := fmt.Errorf("%s has no queue %q; give the name of the work queue, one of: %s", cfg.Path, name, strings.Join(names, ", "))
-	return config.Queue{}, kindError{err, ErrNotFound}
+	return nil, errkind.NotFound(fmt.Errorf("%s has no queue %q; give the name of the work queue, one of: %s", o.cfg.Path, queue, strings.Join(names, ", ")))
 }

@@ -1,23 +1,26 @@
-// Package ops holds what operators do, apart from how it is asked for or printed.
-// Nothing here needs a running host.
+// Package ops is what operators do to a running system, for the command line and the HTTP API
+// alike: read its status, trace a message, and replay or drop what has failed. It asks only the
+// broker and the databases, so none of it needs a running host.
 package ops
 
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/contract"
+	"github.com/kzhost/kzhost/internal/deadletter"
 	"github.com/kzhost/kzhost/internal/dedup"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 // operatorConnections is the most that an operator opens to one database: one for
-// a long read, one for its changes, one to publish, and one left for a status.
-const operatorConnections = 4
+// a long read, one for its changes, and one left for a status.
+const operatorConnections = 3
 
 // Operator does what operators ask, for the command line and the HTTP API alike.
 // It needs no running host, connects when first asked, and is safe for concurrent use.
@@ -29,11 +32,10 @@ type Operator struct {
 
 	spoolLimit int64 // 0 for none
 
-	queries   *line         // never publishes, so an alarm does not block it
-	longRead  chan struct{} // holds a token while a table is read through
-	absent    sync.Map      // wait queue → when it was last found missing
-	reading   sync.Map      // DLQ in a round → its depth, with the letters in hand
-	publisher *publisher
+	queries  *sharedConn                // never publishes, so an alarm does not block it
+	longRead chan struct{}              // holds a token while a table is read through
+	absent   sync.Map                   // wait queue → when it was last found missing
+	dlqs     map[string]*deadletter.DLQ // by work queue
 
 	mu      sync.Mutex
 	pools   map[config.Secret]*pg.Pool
@@ -47,7 +49,13 @@ func NewOperator(cfg *config.Config) *Operator {
 		cfg: cfg, dialer: broker.NewDialer(cfg.Broker), life: life, end: end, longRead: make(chan struct{}, 1),
 		pools: map[config.Secret]*pg.Pool{}, clients: map[config.Secret]*redis.Client{},
 	}
-	o.queries, o.publisher = o.newLine("status"), newPublisher(o)
+	o.queries = &sharedConn{dial: func() (*broker.Conn, error) { return o.dialer.Dial(life, "status") }}
+	o.dlqs = map[string]*deadletter.DLQ{}
+	for _, q := range cfg.Queues {
+		if q.DeadLetter != nil {
+			o.dlqs[q.Name] = deadletter.NewDLQ(q, o.dialer)
+		}
+	}
 	return o
 }
 
@@ -58,16 +66,12 @@ func NewHostOperator(cfg *config.Config) *Operator {
 	return o
 }
 
-// UseContracts has events checked against a loaded set, and no longer against the folder.
-func (o *Operator) UseContracts(set *contract.Set) { o.publisher.given.Store(set) }
-
 // Config returns the file that the operator works on.
 func (o *Operator) Config() *config.Config { return o.cfg }
 
 // Close ends the operator's connections.
 func (o *Operator) Close() {
 	o.queries.close()
-	o.publisher.line.close()
 	o.end()
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -119,4 +123,38 @@ func opened[T any](o *Operator, clients map[config.Secret]*T, url config.Secret,
 		clients[url] = client
 	}
 	return client, err
+}
+
+// sharedConn is a connection to the broker that callers share. It is dialled when it is
+// first needed, and again when it is found lost.
+type sharedConn struct {
+	dial    func() (*broker.Conn, error)
+	dialing singleflight.Group
+	conn    atomic.Pointer[broker.Conn]
+}
+
+func (c *sharedConn) get(ctx context.Context) (*broker.Conn, error) {
+	ready := c.dialing.DoChan("", func() (any, error) {
+		if conn := c.conn.Load(); conn != nil && !conn.Closed() {
+			return nil, nil
+		}
+		c.close()
+		conn, err := c.dial()
+		if err == nil {
+			c.conn.Store(conn)
+		}
+		return nil, err
+	})
+	select {
+	case dialled := <-ready:
+		return c.conn.Load(), dialled.Err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (c *sharedConn) close() {
+	if conn := c.conn.Load(); conn != nil {
+		conn.Close()
+	}
 }

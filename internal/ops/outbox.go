@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/deadletter"
+	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/outbox"
 )
@@ -32,7 +35,7 @@ func (f RowFilter) matches(r Row) bool {
 	return (f.ID == "" || f.ID == r.ID) &&
 		(f.Key == "" || f.Key == r.Key) &&
 		(f.Type == "" || message.MatchTopic(f.Type, r.RoutingKey)) &&
-		mentions(r.LastError, f.Reason) &&
+		deadletter.Mentions(r.LastError, f.Reason) &&
 		(f.Since.IsZero() || !r.CreatedAt.Before(f.Since)) &&
 		(f.Until.IsZero() || !r.CreatedAt.IsZero() && !r.CreatedAt.After(f.Until))
 }
@@ -53,7 +56,10 @@ type ShownRow struct {
 }
 
 func (s RowSelection) matcher() func(Row) bool {
-	shown := setOf(s.Shown)
+	shown := map[ShownRow]bool{}
+	for _, r := range s.Shown {
+		shown[r] = true
+	}
 	return func(r Row) bool { return (s.Shown == nil || shown[ShownRow{r.Table, r.Key}]) && s.matches(r) }
 }
 
@@ -82,16 +88,20 @@ func (o *Operator) ListBackingOffRows(ctx context.Context, f RowFilter, visit fu
 type rowSource func(*outbox.Inspector, context.Context, outbox.Visitor) error
 
 func (o *Operator) listRows(ctx context.Context, source rowSource, f RowFilter, visit func(Row) error) error {
-	return spooled(ctx, o.spoolLimit, visit, func(put func(Row) error) error {
-		return o.eachBatch(ctx, source, f, f.matches, func(_ *outbox.Inspector, rows []Row) error {
-			for _, r := range rows {
-				if err := put(r); err != nil {
-					return err
-				}
+	found := newSpool[Row](o.spoolLimit)
+	defer found.close()
+	err := o.eachBatch(ctx, source, f, f.matches, func(_ *outbox.Inspector, rows []Row) error {
+		for _, r := range rows {
+			if err := found.put(r); err != nil {
+				return err
 			}
-			return nil
-		})
+		}
+		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return found.each(ctx, visit)
 }
 
 // RowChange is RetryFailedRows or DropFailedRows.
@@ -113,15 +123,15 @@ func (o *Operator) changeFailedRows(ctx context.Context, s RowSelection, progres
 	done := RowsChanged{DryRun: s.DryRun}
 	switch filtered := s.RowFilter != (RowFilter{Table: s.Table}) || s.Shown != nil; {
 	case !filtered && !s.All:
-		return done, &InvalidError{"all", "required", "pick the rows with a filter, such as id or type, or ask for all"}
+		return done, errkind.Invalid("all", "required", "pick the rows with a filter, such as id or type, or ask for all")
 	case s.All && s.RowFilter != (RowFilter{Table: s.Table, Limit: s.Limit}):
-		return done, &InvalidError{"all", "invalid", "ask for all or give a filter, not both"}
+		return done, errkind.Invalid("all", "invalid", "ask for all or give a filter, not both")
 	}
 	var counted *outbox.Inspector
 	var total int // the most that can match, in the tables so far
 	err := o.eachBatch(ctx, (*outbox.Inspector).Failed, s.RowFilter, s.matcher(), func(in *outbox.Inspector, rows []Row) error {
 		if progress != nil && in != counted && len(rows) == rowBatch {
-			if backlog, err := in.Backlog(ctx); err == nil { // a bar is no reason to stop
+			if backlog, err := in.Backlog(ctx); err == nil { // a progress bar is no reason to stop
 				counted, total = in, done.Matched+backlog.Failed
 			}
 		}
@@ -136,7 +146,7 @@ func (o *Operator) changeFailedRows(ctx context.Context, s RowSelection, progres
 		if done.Changed += n; total > 0 {
 			progress(done.Matched, max(total, done.Matched))
 		}
-		return fromDatabase(err)
+		return errkind.FromDatabase(err)
 	})
 	return done, err
 }
@@ -159,7 +169,7 @@ func (o *Operator) eachBatch(ctx context.Context, source rowSource, f RowFilter,
 	for _, t := range tables {
 		in, err := o.inspector(ctx, t)
 		if err != nil {
-			return fromDatabase(err)
+			return errkind.FromDatabase(err)
 		}
 		reasonsKept = reasonsKept || in.KeepsReasons()
 		var rows []Row
@@ -177,7 +187,7 @@ func (o *Operator) eachBatch(ctx context.Context, source rowSource, f RowFilter,
 			return nil
 		})
 		if err != nil && !errors.Is(err, errEnough) {
-			return fromDatabase(err)
+			return errkind.FromDatabase(err)
 		}
 		if len(rows) > 0 {
 			visitErr = visit(in, rows)
@@ -187,7 +197,7 @@ func (o *Operator) eachBatch(ctx context.Context, source rowSource, f RowFilter,
 		}
 	}
 	if f.Reason != "" && !reasonsKept {
-		return &InvalidError{"reason", "invalid", "no reason is kept without a kzhost_error or last-error column; pick the rows by id or type"}
+		return errkind.Invalid("reason", "invalid", "no reason is kept without a kzhost_error or last-error column; pick the rows by id or type")
 	}
 	return nil
 }
@@ -199,11 +209,11 @@ func (o *Operator) tablesFor(f RowFilter) ([]config.OutboxTable, error) {
 	})
 	switch {
 	case f.Limit < 0:
-		return nil, &InvalidError{"limit", "invalid", "the limit cannot be negative"}
+		return nil, errkind.Invalid("limit", "invalid", "the limit cannot be negative")
 	case len(tables) == 0 && f.Table != "":
-		return nil, kindError{fmt.Errorf("%s has no outbox table %s; `kzhost status` lists its tables", o.cfg.Path, f.Table), ErrNotFound}
+		return nil, errkind.NotFound(fmt.Errorf("%s has no outbox table %s; `kzhost status` lists its tables", o.cfg.Path, f.Table))
 	case len(tables) > 1 && f.Key != "":
-		return nil, &InvalidError{"table", "required", "each table has its own keys, so name the table too"}
+		return nil, errkind.Invalid("table", "required", "each table has its own keys, so name the table too")
 	}
 	return tables, nil
 }
@@ -216,4 +226,18 @@ func (o *Operator) beginLongRead(ctx context.Context) (end func(), err error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+// ParseTime reads a moment: a duration before now, such as 2h, or a date with or
+// without a time. With no offset it is in UTC, as all times are printed.
+func ParseTime(text string, now time.Time) (time.Time, error) {
+	if ago, err := config.ParseDuration(text); err == nil {
+		return now.Add(-ago), nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New("write how long ago, such as 90m or 2d, or a time, such as 2026-03-01T14:00:00Z")
 }

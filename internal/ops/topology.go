@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/kzhost/kzhost/internal/broker"
+	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/topology"
 )
 
@@ -47,7 +48,7 @@ func (o *Operator) ExportTopology(user, version string) topology.Definitions {
 func (o *Operator) MigrateQueue(ctx context.Context, name string, opts topology.MigrateOptions) ([]topology.Migrated, error) {
 	q, ok := o.cfg.Queue(name)
 	if !ok {
-		return nil, kindError{fmt.Errorf("%s has no queue %q; a DLQ is migrated with its work queue, so name that", o.cfg.Path, name), ErrNotFound}
+		return nil, errkind.NotFound(fmt.Errorf("%s has no queue %q; a DLQ is migrated with its work queue, so name that", o.cfg.Path, name))
 	}
 	return topology.Migrate(ctx, o.cfg, o.dialer, q, opts)
 }

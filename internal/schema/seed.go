@@ -1,4 +1,4 @@
-package ops
+package schema
 
 import (
 	"context"
@@ -9,13 +9,12 @@ import (
 
 	"github.com/kzhost/kzhost/internal/bom"
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/schema"
 )
 
 // Seed prepares the empty database of database.url, and touches no other. The files
 // of SQL come first, so that they may create an outbox of their own.
 func Seed(ctx context.Context, cfg *config.Config, sqlFiles []string) error {
-	pool, err := schema.OpenDatabase(ctx, cfg)
+	pool, err := OpenDatabase(ctx, cfg)
 	if err != nil {
 		return err
 	}
@@ -29,7 +28,7 @@ func Seed(ctx context.Context, cfg *config.Config, sqlFiles []string) error {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	m, err := schema.Databases(cfg)[0].Migrate(ctx)
+	m, err := Databases(cfg)[0].Migrate(ctx)
 	return errors.Join(err, m.Mismatch)
 }
 

@@ -1,4 +1,4 @@
-package ops
+package deadletter
 
 import (
 	"cmp"
@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/kzhost/kzhost/internal/deadletter"
 )
 
 // The bounds of a summary.
@@ -17,7 +15,7 @@ const (
 	maxExample    = 1 << 10 // bytes of any text that a group keeps
 )
 
-// Summary is a DLQ by cause.
+// Summary is the dead letters of a work queue, by cause.
 type Summary struct {
 	Queue     string  `json:"queue"`
 	Total     int     `json:"total"` // in the DLQ
@@ -38,11 +36,13 @@ type Group struct {
 	ExampleReason string    `json:"exampleReason"`
 }
 
-// SummarizeDeadLetters groups the dead letters of a work queue that match, and leaves them all in place.
-func (o *Operator) SummarizeDeadLetters(ctx context.Context, queue string, f Filter, progress func(done, total int)) (Summary, error) {
+// Summarize groups the letters of a store that match, and leaves them all in place.
+func Summarize(ctx context.Context, store Store, queue string, search Search) (Summary, error) {
 	s, places := Summary{Queue: queue, Groups: []Group{}}, map[string]int{}
-	tally, err := o.readDeadLetters(ctx, queue, f, progress, func(t *deadletter.Taken) error {
-		s.add(t.Letter, places)
+	tally, err := store.Read(ctx, search, func(matches []*Taken) error {
+		for _, t := range matches {
+			s.add(t.Letter, places)
+		}
 		return nil
 	})
 	s.Total, s.Matched = tally.Seen, tally.Matched
@@ -51,7 +51,7 @@ func (o *Operator) SummarizeDeadLetters(ctx context.Context, queue string, f Fil
 }
 
 // add counts a letter. Places has the index of each group.
-func (s *Summary) add(l deadletter.Letter, places map[string]int) {
+func (s *Summary) add(l Letter, places map[string]int) {
 	place, known := places[l.Group]
 	if !known && len(s.Groups) == maxGroups {
 		s.Ungrouped++

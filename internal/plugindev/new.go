@@ -1,4 +1,6 @@
-package scaffold
+// Package plugindev is what a plugin's author runs: `kzhost plugin new`, `build` and `invoke`.
+// None of them overwrites a source file, publishes a message or commits to a database.
+package plugindev
 
 import (
 	"bytes"
@@ -26,9 +28,9 @@ var pluginTemplates embed.FS
 // A plugin's name must also suit a Go module, a producer and a queue.
 var pluginName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
 
-// NewPlugin creates the folder dir, with a Go plugin that is named after it. The
+// New creates the folder dir, with a Go plugin that is named after it. The
 // folder has its own copy of the SDK, so it builds with no network.
-func NewPlugin(dir string) error {
+func New(dir string) error {
 	name := filepath.Base(dir)
 	if !pluginName.MatchString(name) {
 		return fmt.Errorf("%q cannot name a plugin; use a letter, then up to 63 letters, digits, - and _", name)

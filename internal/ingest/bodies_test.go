@@ -1,4 +1,4 @@
-package ops
+package ingest
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package ops
+package plugindev
 
 import (
 	"bytes"

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/kzhost/kzhost/internal/errkind"
 )
 
 const (
@@ -18,22 +20,33 @@ const (
 	hostSpoolLimit = 128 << 20
 )
 
-// spooled lets fill put all of its values, and only then shows them to visit. So a
-// visitor that is slow, or that dies of a closed pipe, never has a round waiting for it.
-// The limit is in bytes; 0 for none.
-func spooled[T any](ctx context.Context, limit int64, visit func(T) error, fill func(put func(T) error) error) error {
-	s := spool{limit: limit}
-	defer s.close()
-	encoder, values := gob.NewEncoder(&s), 0
-	err := fill(func(value T) error {
-		values++
-		return encoder.Encode(value)
-	})
-	if err != nil {
-		return err
-	}
+// spool holds the results of a search until the search is over. Whoever reads them may be slow,
+// or die of a closed pipe, and must not have a locked DLQ or a table's snapshot waiting for it.
+type spool[T any] struct {
+	limit   int64 // in bytes; 0 for none
+	encoder *gob.Encoder
+	values  int
+	file    *os.File // has the earlier values, if there are many
+	filed   int64
+	rest    bytes.Buffer
+}
+
+// newSpool returns an empty spool, which must be closed.
+func newSpool[T any](limit int64) *spool[T] {
+	s := &spool[T]{limit: limit}
+	s.encoder = gob.NewEncoder(s)
+	return s
+}
+
+func (s *spool[T]) put(value T) error {
+	s.values++
+	return s.encoder.Encode(value)
+}
+
+// each shows the values to visit, in the order in which they were put.
+func (s *spool[T]) each(ctx context.Context, visit func(T) error) error {
 	decoder := gob.NewDecoder(s.reader())
-	for range values {
+	for range s.values {
 		var value T
 		if err := errors.Join(ctx.Err(), decoder.Decode(&value)); err != nil {
 			return err
@@ -45,18 +58,11 @@ func spooled[T any](ctx context.Context, limit int64, visit func(T) error, fill 
 	return nil
 }
 
-// spool holds what was written: the start in a file, if there is much, and the rest in memory.
-type spool struct {
-	limit int64
-	file  *os.File
-	filed int64
-	rest  bytes.Buffer
-}
-
-func (s *spool) Write(p []byte) (int, error) {
+// Write takes the encoder's output.
+func (s *spool[T]) Write(p []byte) (int, error) {
 	if s.limit > 0 && s.filed+int64(s.rest.Len()+len(p)) > s.limit {
-		return 0, &InvalidError{"limit", "too-long", fmt.Sprintf(
-			"the matches are over %d MiB, the most that a host keeps for one answer; narrow the filter, or use the command line, which has no limit", s.limit>>20)}
+		return 0, errkind.Invalid("limit", "too-long", fmt.Sprintf(
+			"the matches are over %d MiB, the most that a host keeps for one answer; narrow the filter, or use the command line, which has no limit", s.limit>>20))
 	}
 	s.rest.Write(p)
 	if s.rest.Len() > spoolMemory {
@@ -67,7 +73,7 @@ func (s *spool) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *spool) spill() (err error) {
+func (s *spool[T]) spill() (err error) {
 	if s.file == nil {
 		if s.file, err = os.CreateTemp("", "kzhost-dlq-"); err != nil {
 			return err
@@ -79,14 +85,14 @@ func (s *spool) spill() (err error) {
 	return err
 }
 
-func (s *spool) reader() io.Reader {
+func (s *spool[T]) reader() io.Reader {
 	if s.file == nil {
 		return &s.rest
 	}
 	return bufio.NewReader(io.MultiReader(io.NewSectionReader(s.file, 0, s.filed), &s.rest))
 }
 
-func (s *spool) close() {
+func (s *spool[T]) close() {
 	if s.file != nil {
 		_ = s.file.Close()
 		_ = os.Remove(s.file.Name())

@@ -1,4 +1,4 @@
-package ops
+package plugindev
 
 import (
 	"context"
@@ -16,8 +16,8 @@ import (
 	"github.com/kzhost/kzhost/internal/wasm"
 )
 
-// PluginQueue returns the queue of that name or, for no name, the only one that has a plugin.
-func PluginQueue(cfg *config.Config, name string) (config.Queue, error) {
+// Queue returns the queue of that name or, for no name, the only one that has a plugin.
+func Queue(cfg *config.Config, name string) (config.Queue, error) {
 	queues := slices.DeleteFunc(slices.Clone(cfg.Queues), func(q config.Queue) bool {
 		return !slices.ContainsFunc(q.Handlers(), func(t config.Handler) bool { return t.Wasm != nil })
 	})
@@ -37,9 +37,9 @@ func PluginQueue(cfg *config.Config, name string) (config.Queue, error) {
 	return config.Queue{}, fmt.Errorf("%s has no queue %q with a plugin; name one of %s", cfg.Path, name, strings.Join(names, ", "))
 }
 
-// targetFor returns the index of the first target that takes an event, or -1.
-func targetFor(targets []config.Handler, routingKey string, version int) int {
-	return slices.IndexFunc(targets, func(t config.Handler) bool { return t.Takes(routingKey, version) })
+// handlerFor returns the index of the first handler that takes an event, or -1.
+func handlerFor(handlers []config.Handler, routingKey string, version int) int {
+	return slices.IndexFunc(handlers, func(t config.Handler) bool { return t.Takes(routingKey, version) })
 }
 
 // Invoke calls, once with each message, the plugin of q that it is routed to, and
@@ -54,8 +54,8 @@ func Invoke(ctx context.Context, cfg *config.Config, q config.Queue, connect boo
 		}
 		defer pool.Close()
 	}
-	targets := q.Handlers()
-	loaded := make([]*rehearsal, len(targets))
+	handlers := q.Handlers()
+	loaded := make([]*rehearsal, len(handlers))
 	defer func() {
 		for _, r := range loaded {
 			if r != nil {
@@ -65,14 +65,14 @@ func Invoke(ctx context.Context, cfg *config.Config, q config.Queue, connect boo
 	}()
 	for _, m := range messages {
 		call := Invocation{ID: m.ID, Type: m.Type()}
-		switch i := targetFor(targets, m.RoutingKey, m.Version()); {
+		switch i := handlerFor(handlers, m.RoutingKey, m.Version()); {
 		case i < 0:
 			call.setOutcome(message.Outcome{Kind: message.Permanent, Reason: "no route matches its routing key"})
-		case targets[i].Wasm == nil:
-			call.Outcome, call.Reason = "skipped", fmt.Sprintf("the route %s leads to a webhook", targets[i].Label())
+		case handlers[i].Wasm == nil:
+			call.Outcome, call.Reason = "skipped", fmt.Sprintf("the route %s leads to a webhook", handlers[i].Label())
 		default:
 			if loaded[i] == nil {
-				if loaded[i], err = loadRehearsal(ctx, cfg, targets[i].Queue, pool); err != nil {
+				if loaded[i], err = loadRehearsal(ctx, cfg, handlers[i].Queue, pool); err != nil {
 					return err
 				}
 			}
@@ -96,7 +96,7 @@ type rehearsal struct {
 
 var errOffline = errors.New("a query needs the database; add --connect")
 
-// loadRehearsal loads a target's plugin. With a nil pool no database is asked.
+// loadRehearsal loads a handler's plugin. With a nil pool no database is asked.
 func loadRehearsal(ctx context.Context, cfg *config.Config, q config.Queue, pool *pg.Pool) (_ *rehearsal, err error) {
 	r := &rehearsal{queue: q}
 	query := func(context.Context, message.Exec) (message.Rows, error) { return message.Rows{}, errOffline }

@@ -1,4 +1,4 @@
-package ops
+package plugindev
 
 import (
 	"cmp"
@@ -44,13 +44,13 @@ func sampleKey(q config.Queue) string {
 		patterns = append(patterns, b.Key)
 	}
 	patterns = append(patterns, q.Name)
-	targets := q.Handlers()
-	for _, t := range targets {
+	handlers := q.Handlers()
+	for _, t := range handlers {
 		patterns = append(patterns, t.Match)
 	}
 	for _, pattern := range patterns {
 		key := strings.NewReplacer("*", "sample", "#", "sample").Replace(pattern)
-		if _, reaches := pluginVersion(targets, key); reaches {
+		if _, reaches := pluginVersion(handlers, key); reaches {
 			return key
 		}
 	}
@@ -58,13 +58,13 @@ func sampleKey(q config.Queue) string {
 }
 
 // pluginVersion returns a version at which a routing key reaches a plugin: its own, if it can.
-func pluginVersion(targets []config.Handler, routingKey string) (version int, reaches bool) {
+func pluginVersion(handlers []config.Handler, routingKey string) (version int, reaches bool) {
 	versions := []int{message.VersionOf(routingKey)}
-	for _, t := range targets {
+	for _, t := range handlers {
 		versions = append(versions, cmp.Or(t.Version, versions[0]))
 	}
 	for _, version := range versions {
-		if i := targetFor(targets, routingKey, version); i >= 0 && targets[i].Wasm != nil {
+		if i := handlerFor(handlers, routingKey, version); i >= 0 && handlers[i].Wasm != nil {
 			return version, true
 		}
 	}

@@ -1,4 +1,4 @@
-package ops
+package plugindev
 
 import (
 	"testing"
@@ -14,7 +14,7 @@ func TestASampleHasTheVersionThatReachesThePlugin(t *testing.T) {
 	}}
 	for want, headers := range [][]message.Header{nil, {{Name: message.HeaderVersion, Value: "1"}}} {
 		m := Sample(&config.Config{}, q, message.Message{Headers: headers})
-		if got := targetFor(q.Handlers(), m.RoutingKey, m.Version()); got != want {
+		if got := handlerFor(q.Handlers(), m.RoutingKey, m.Version()); got != want {
 			t.Errorf("%s at version %d takes route %d, want %d", m.RoutingKey, m.Version(), got, want)
 		}
 	}

@@ -1,4 +1,4 @@
-package ops
+package ingest
 
 import (
 	"errors"
@@ -7,14 +7,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/schema"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
 
-// withOutbox returns an operator whose table exists, and a connection of the application's.
-func withOutbox(t *testing.T) (*Operator, *pg.Pool) {
+// withOutbox returns a publisher whose table exists, and a connection of the application's.
+func withOutbox(t *testing.T) (*Publisher, *pg.Pool) {
 	t.Helper()
 	t.Parallel()
 	cfg := load(t, "producer: shop\nbroker: {url: 'amqp://127.0.0.1'}\ndatabase: {url: '"+testenv.Database(t)+"'}\noutbox: {tables: [{name: outbox}]}")
@@ -23,24 +24,24 @@ func withOutbox(t *testing.T) (*Operator, *pg.Pool) {
 	app, err := schema.OpenDatabase(t.Context(), cfg)
 	must(t, err)
 	t.Cleanup(app.Close)
-	o := NewOperator(cfg)
-	t.Cleanup(o.Close)
-	return o, app
+	p := NewPublisher(cfg)
+	t.Cleanup(p.Close)
+	return p, app
 }
 
 func TestABodyThatJSONBWouldTakeOverTheLimitIsRefused(t *testing.T) {
-	o, _ := withOutbox(t)
+	p, _ := withOutbox(t)
 	for items, refused := range map[int]bool{1000: true, 10: false} {
 		body := `["` + strings.Repeat("x", message.MaxBody-2*items-100) + `"` + strings.Repeat(",1", items) + "]"
-		_, err := o.Publish(t.Context(), Event{Type: "evt.a", Body: []byte(body)})
-		if _, invalid := errors.AsType[*InvalidError](err); invalid != refused || invalid != (err != nil) {
+		_, err := p.Publish(t.Context(), Event{Type: "evt.a", Body: []byte(body)})
+		if _, invalid := errors.AsType[*errkind.InvalidError](err); invalid != refused || invalid != (err != nil) {
 			t.Errorf("with %d commas: %v", items, err)
 		}
 	}
 }
 
 func TestAnIDThatIsLockedIsWaitedForOnce(t *testing.T) {
-	o, app := withOutbox(t)
+	p, app := withOutbox(t)
 	_, err := app.Exec(t.Context(), `ALTER TABLE outbox ADD waits text DEFAULT current_setting('lock_timeout')`)
 	must(t, err)
 	open, err := app.Pool.Begin(t.Context())
@@ -53,8 +54,8 @@ func TestAnIDThatIsLockedIsWaitedForOnce(t *testing.T) {
 	for i := range requests {
 		requests[i] = &request{events: []Event{{ID: fmt.Sprint(i), Repeatable: true, Type: "evt.a", Body: []byte("1")}}}
 	}
-	for i, err := range o.publisher.write(requests) {
-		if errors.Is(err, ErrUnavailable) != (i == 0) || (err != nil) != (i == 0) {
+	for i, err := range p.write(requests) {
+		if errors.Is(err, errkind.ErrUnavailable) != (i == 0) || (err != nil) != (i == 0) {
 			t.Errorf("request %d: %v", i, err)
 		}
 	}

@@ -1,4 +1,6 @@
-package ops
+// Package errkind sorts the errors of a command or an API request by what the caller can do
+// about them. An error that is given a kind keeps its text, which holds no body or secret.
+package errkind
 
 import (
 	"errors"
@@ -9,8 +11,7 @@ import (
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
-// The kinds of failure that a caller can act on. Test for them with errors.Is;
-// the error's own text says what happened, and holds no body or secret.
+// The kinds of failure that a caller can act on. Test for them with errors.Is.
 var (
 	// ErrNotFound means that the file has no table or queue of that name.
 	ErrNotFound = errors.New("not found")
@@ -29,7 +30,26 @@ type InvalidError struct {
 
 func (e *InvalidError) Error() string { return e.Message }
 
-// kindError gives an error a kind, and leaves its text alone.
+// Invalid returns the InvalidError for a field, by its name in JSON. The code is one of those of InvalidError.
+func Invalid(field, code, message string) error {
+	return &InvalidError{field, code, message}
+}
+
+// BadField is Invalid for a complaint that follows the field's name, as in "limit must be 1 or more".
+// The command line turns that into the name of a flag.
+func BadField(field, complaint string) error {
+	return Invalid(field, "invalid", field+" "+complaint)
+}
+
+// NotFound makes err an ErrNotFound.
+func NotFound(err error) error { return kindError{err, ErrNotFound} }
+
+// Unavailable makes err an ErrUnavailable.
+func Unavailable(err error) error { return kindError{err, ErrUnavailable} }
+
+// NotSetUp makes err an ErrNotSetUp.
+func NotSetUp(err error) error { return kindError{err, ErrNotSetUp} }
+
 type kindError struct {
 	error
 	kind error
@@ -37,8 +57,8 @@ type kindError struct {
 
 func (e kindError) Unwrap() []error { return []error{e.kind, e.error} }
 
-// fromDatabase gives an error of the database its kind.
-func fromDatabase(err error) error {
+// FromDatabase gives an error of the database its kind.
+func FromDatabase(err error) error {
 	if _, mismatch := errors.AsType[*sqldb.MismatchError](err); mismatch {
 		return kindError{err, ErrNotSetUp}
 	}
@@ -48,8 +68,8 @@ func fromDatabase(err error) error {
 	return err
 }
 
-// fromBroker gives an error of the broker its kind.
-func fromBroker(err error) error {
+// FromBroker gives an error of the broker its kind.
+func FromBroker(err error) error {
 	switch {
 	case broker.IsNotFound(err), errors.Is(err, broker.ErrUnroutable):
 		return kindError{fmt.Errorf("%w; `kzhost run` declares the exchanges, queues and bindings of its file", err), ErrNotSetUp}

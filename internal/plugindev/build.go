@@ -1,4 +1,4 @@
-package scaffold
+package plugindev
 
 import (
 	"bytes"
@@ -27,14 +27,14 @@ func Build(ctx context.Context, dir, out string) (Module, error) {
 	if err := checkProject(ctx, dir); err != nil {
 		return Module{}, err
 	}
-	target, err := filepath.Abs(out)
+	path, err := filepath.Abs(out)
 	if err != nil {
 		return Module{}, err
 	}
-	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return Module{}, err
 	}
-	scratch, err := os.MkdirTemp(filepath.Dir(target), ".kzhost-build-") // a rename cannot cross file systems
+	scratch, err := os.MkdirTemp(filepath.Dir(path), ".kzhost-build-") // a rename cannot cross file systems
 	if err != nil {
 		return Module{}, err
 	}
@@ -49,7 +49,7 @@ func Build(ctx context.Context, dir, out string) (Module, error) {
 		return Module{}, err
 	}
 	sum := sha256.Sum256(wasm)
-	return Module{Path: out, Size: len(wasm), SHA256: hex.EncodeToString(sum[:])}, os.Rename(built, target)
+	return Module{Path: out, Size: len(wasm), SHA256: hex.EncodeToString(sum[:])}, os.Rename(built, path)
 }
 
 // compile leaves net/http out of a plugin that does not miss sdk.HTTPClient, since
