@@ -33,7 +33,7 @@ type Options struct {
 	// Contract fails for a message that is against its contract.
 	Contract func(*message.Message) error
 
-	Store     *dedup.Store // nil for no dedup
+	Store     *dedup.Guard // nil for no dedup
 	Dialer    *broker.Dialer
 	Publisher *broker.Publisher
 	Topology  *topology.Keeper

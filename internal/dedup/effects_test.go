@@ -1,4 +1,4 @@
-package dedup
+package dedup_test
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kzhost/kzhost/internal/dedup"
 	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
@@ -51,8 +52,8 @@ func (b bank) expect(t *testing.T, total, done int) {
 }
 
 // completeAll claims n messages, and then completes them all at once.
-func completeAll(t *testing.T, s *Store, prefix string, n int, effects func(i int) []sqldb.Call) []error {
-	claims, errs := make([]*Claim, n), make([]error, n)
+func completeAll(t *testing.T, s *dedup.Guard, prefix string, n int, effects func(i int) []sqldb.Call) []error {
+	claims, errs := make([]*dedup.Claim, n), make([]error, n)
 	for i := range claims {
 		claims[i], errs[i] = s.Claim(t.Context(), fmt.Sprint(prefix, i))
 	}
@@ -87,7 +88,7 @@ func TestABadStatementFailsItsMessageAloneAndWhole(t *testing.T) {
 		return []sqldb.Call{b.credits(i%10, "1")}
 	}) {
 		_, isBad := bad[i]
-		if _, failed := errors.AsType[*EffectError](err); failed != isBad || !isBad && err != nil || pg.IsBadData(err) != (isBad && i != 20) {
+		if _, failed := errors.AsType[*dedup.EffectError](err); failed != isBad || !isBad && err != nil || pg.IsBadData(err) != (isBad && i != 20) {
 			t.Errorf("message %d: %v", i, err)
 		}
 	}
@@ -145,22 +146,24 @@ func TestADeferredConstraintThatWaitsForALockHoldsUpNoOther(t *testing.T) {
 	_, err = app.Exec(t.Context(), "SELECT FROM wallets WHERE id = 0 FOR UPDATE")
 	must(t, err)
 
-	claims := make([]*Claim, 3)
+	claims := make([]*dedup.Claim, 3)
 	for i := range claims {
 		claims[i], err = s.Claim(t.Context(), fmt.Sprint("note", i))
 		must(t, err)
-		claims[i].effects = []sqldb.Call{{Statement: note, Args: [][]byte{fmt.Append(nil, i)}}}
+		claims[i].Effects = []sqldb.Call{{Statement: note, Args: [][]byte{fmt.Append(nil, i)}}}
 	}
-	for _, err := range s.send(t.Context(), s.sendCompletions, claims) {
-		if _, alone := errors.AsType[*aloneError](err); !alone {
+	answers, err := s.SendCompletions(t.Context(), claims)
+	must(t, err)
+	for _, err := range answers {
+		if _, alone := errors.AsType[*dedup.AloneError](err); !alone {
 			t.Fatalf("the batch is not split: %v", err)
 		}
 	}
 	for _, c := range claims[1:] {
-		must(t, c.Complete(t.Context(), c.effects))
+		must(t, c.Complete(t.Context(), c.Effects))
 	}
 	must(t, app.Rollback(t.Context()))
-	must(t, claims[0].Complete(t.Context(), claims[0].effects))
+	must(t, claims[0].Complete(t.Context(), claims[0].Effects))
 	b.expect(t, 0, len(claims))
 }
 
@@ -169,13 +172,13 @@ func TestALockOnTheClaimsIsNoFaultOfAMessage(t *testing.T) {
 	s := onPostgres(t, b.Pool, "")
 	c, err := s.Claim(t.Context(), "a")
 	must(t, err)
-	c.effects = []sqldb.Call{b.credits(1, "1")}
+	c.Effects = []sqldb.Call{b.credits(1, "1")}
 	app, err := b.Pool.Pool.Begin(t.Context())
 	must(t, err)
 	defer func() { _ = app.Rollback(t.Context()) }()
 	_, err = app.Exec(t.Context(), "LOCK kzhost_claims")
 	must(t, err)
-	if _, err := s.sendCompletions(t.Context(), []*Claim{c}); !pg.IsContention(err) {
+	if _, err := s.SendCompletions(t.Context(), []*dedup.Claim{c}); !pg.IsContention(err) {
 		t.Errorf("the store's health would be %v", err)
 	}
 }

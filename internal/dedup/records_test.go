@@ -1,4 +1,4 @@
-package dedup
+package dedup_test
 
 import (
 	"slices"
@@ -7,44 +7,47 @@ import (
 	"time"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/dedup"
+	"github.com/kzhost/kzhost/internal/dedup/postgres"
+	"github.com/kzhost/kzhost/internal/dedup/redis"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
 
 // eachRecords runs a test on each store that can be read from outside a host.
-func eachRecords(t *testing.T, test func(*testing.T, func(consumer string) (Backend, Records))) {
+func eachRecords(t *testing.T, test func(*testing.T, func(consumer string) (dedup.Store, dedup.Records))) {
 	t.Helper()
 	t.Parallel()
 	t.Run("postgres", func(t *testing.T) {
 		t.Parallel()
 		pool := migrated(t)
-		test(t, func(consumer string) (Backend, Records) {
-			backend, err := Postgres(t.Context(), pool, pool, queueOf(consumer, time.Hour))
+		test(t, func(consumer string) (dedup.Store, dedup.Records) {
+			store, err := postgres.New(t.Context(), pool, pool, queueOf(consumer, time.Hour))
 			must(t, err)
-			records, err := PostgresRecords(t.Context(), pool, queueOf(consumer, time.Hour))
+			records, err := postgres.Records(t.Context(), pool, queueOf(consumer, time.Hour))
 			must(t, err)
-			return backend, records
+			return store, records
 		})
 	})
 	t.Run("redis", func(t *testing.T) {
 		t.Parallel()
-		client, err := OpenRedis(config.Secret(testenv.Redis(t)))
+		client, err := redis.Open(config.Secret(testenv.Redis(t)))
 		must(t, err)
 		t.Cleanup(func() { client.Close() })
 		run := time.Now().String() // the server may be shared
-		test(t, func(consumer string) (Backend, Records) {
+		test(t, func(consumer string) (dedup.Store, dedup.Records) {
 			q := queueOf(run+consumer, 48*time.Hour)
-			return Redis(client, q), RedisRecords(client, q)
+			return redis.New(client, q), redis.Records(client, q)
 		})
 	})
 }
 
-func wantRecords(t *testing.T, records Records, ids []string, want ...string) {
+func wantRecords(t *testing.T, records dedup.Records, ids []string, want ...string) {
 	t.Helper()
 	found, err := records.Look(t.Context(), ids)
 	must(t, err)
 	var got []string
 	for _, r := range found {
-		got = append(got, map[Record]string{{}: "none", {Claimed: true}: "claimed", {Done: true}: "done"}[Record{Done: r.Done, Claimed: r.Claimed}])
+		got = append(got, map[dedup.Record]string{{}: "none", {Claimed: true}: "claimed", {Done: true}: "done"}[dedup.Record{Done: r.Done, Claimed: r.Claimed}])
 		if r.Done && time.Since(r.DoneAt).Abs() > 10*time.Minute {
 			t.Errorf("done at %v", r.DoneAt)
 		}
@@ -55,10 +58,10 @@ func wantRecords(t *testing.T, records Records, ids []string, want ...string) {
 }
 
 func TestRecordsShowAndForgetOnlyTheirConsumersDoneMessages(t *testing.T) {
-	eachRecords(t, func(t *testing.T, open func(string) (Backend, Records)) {
-		backend, records := open("ours")
-		otherBackend, others := open("theirs")
-		host, other := liveHost(t, backend, time.Hour), liveHost(t, otherBackend, time.Hour)
+	eachRecords(t, func(t *testing.T, open func(string) (dedup.Store, dedup.Records)) {
+		store, records := open("ours")
+		otherStore, others := open("theirs")
+		host, other := liveHost(t, store, time.Hour), liveHost(t, otherStore, time.Hour)
 		awkward := "\x00\xff" + strings.Repeat("long", 100)
 		ids := []string{"running", "done", "unseen", awkward, awkward + "running", "done"}
 		claim(t, host, "running", nil)
@@ -76,9 +79,9 @@ func TestRecordsShowAndForgetOnlyTheirConsumersDoneMessages(t *testing.T) {
 }
 
 func TestADeadHostsClaimIsNotShownAsRunning(t *testing.T) {
-	eachRecords(t, func(t *testing.T, open func(string) (Backend, Records)) {
-		backend, records := open("c")
-		_, err := backend.claim(t.Context(), []lease{{key: backend.key("m"), token: 1}}, time.Millisecond, false)
+	eachRecords(t, func(t *testing.T, open func(string) (dedup.Store, dedup.Records)) {
+		store, records := open("c")
+		_, err := store.Claim(t.Context(), []dedup.Lease{{Key: store.Key("m"), Token: 1}}, time.Millisecond, false)
 		must(t, err)
 		time.Sleep(10 * time.Millisecond) // past the lease
 		wantRecords(t, records, []string{"m"}, "none")
@@ -90,7 +93,7 @@ func TestRecordsNeedNoTableOfClaims(t *testing.T) {
 	pool := migrated(t)
 	_, err := pool.Exec(t.Context(), `DROP TABLE kzhost_claims; INSERT INTO processed_messages VALUES ('kit', 'm')`)
 	must(t, err)
-	records, err := PostgresRecords(t.Context(), pool, queueOf("kit", 0))
+	records, err := postgres.Records(t.Context(), pool, queueOf("kit", 0))
 	must(t, err)
 	wantRecords(t, records, []string{"m", "n"}, "done", "none")
 }

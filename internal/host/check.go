@@ -10,7 +10,7 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/contract"
-	"github.com/kzhost/kzhost/internal/dedup"
+	"github.com/kzhost/kzhost/internal/dedup/redis"
 	"github.com/kzhost/kzhost/internal/schema"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/topology"
@@ -38,7 +38,7 @@ func Check(ctx context.Context, cfg *config.Config, opts Options, connect bool) 
 	}
 	for _, q := range l.queues {
 		if q.settings.Dedup.Store == config.StoreRedis {
-			errs = append(errs, dedup.PingRedis(ctx, q.settings))
+			errs = append(errs, redis.Ping(ctx, q.settings))
 		}
 	}
 	if h.pools.stores != nil {

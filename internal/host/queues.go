@@ -15,7 +15,7 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/consumer"
-	"github.com/kzhost/kzhost/internal/dedup"
+	"github.com/kzhost/kzhost/internal/dedup/postgres"
 	"github.com/kzhost/kzhost/internal/effect"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
@@ -168,7 +168,7 @@ func (h *host) recheckQueues(ctx context.Context, l *lineup) error {
 
 func (h *host) recheck(ctx context.Context, q *queue, l *lineup) (altered bool, err error) {
 	if q.settings.Dedup.Store == config.StorePostgres {
-		if _, err := dedup.Postgres(ctx, h.pools.stores, h.pools.statements, q.settings); err != nil {
+		if _, err := postgres.New(ctx, h.pools.stores, h.pools.statements, q.settings); err != nil {
 			return false, err
 		}
 	}

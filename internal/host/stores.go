@@ -6,13 +6,16 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/dedup"
+	"github.com/kzhost/kzhost/internal/dedup/memory"
+	"github.com/kzhost/kzhost/internal/dedup/postgres"
+	"github.com/kzhost/kzhost/internal/dedup/redis"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
 type store struct {
 	*unit
-	store   *dedup.Store
-	backend dedup.Backend
+	store   *dedup.Guard
+	backend dedup.Store
 }
 
 // storeRecipe is all that a store depends on. Queues with the same one share theirs.
@@ -27,7 +30,7 @@ func storeRecipeOf(cfg *config.Config, q config.Queue) storeRecipe {
 }
 
 // prepareStore returns a queue's dedup store, or nil if it has none.
-func (h *host) prepareStore(ctx context.Context, q *queue, l, old *lineup) (*dedup.Store, error) {
+func (h *host) prepareStore(ctx context.Context, q *queue, l, old *lineup) (*dedup.Guard, error) {
 	recipe := q.recipe.store
 	switch {
 	case recipe.settings.Store == config.StoreNone:
@@ -49,20 +52,20 @@ func (h *host) prepareStore(ctx context.Context, q *queue, l, old *lineup) (*ded
 	return l.stores[recipe].store, nil
 }
 
-func (h *host) openBackend(ctx context.Context, s *store, q config.Queue, old *lineup) (backend dedup.Backend, err error) {
+func (h *host) openBackend(ctx context.Context, s *store, q config.Queue, old *lineup) (backend dedup.Store, err error) {
 	switch q.Dedup.Store {
 	case config.StoreMemory:
-		return dedup.Memory(q.Dedup.Retention, old.memoryOf(q.Consumer)), nil
+		return memory.New(q.Dedup.Retention, old.memoryOf(q.Consumer)), nil
 	case config.StoreRedis:
-		client, err := dedup.OpenRedis(q.Dedup.URL)
+		client, err := redis.Open(q.Dedup.URL)
 		if err != nil {
 			return nil, err
 		}
 		s.closers = append(s.closers, client.Close)
-		return dedup.Redis(client, q), nil
+		return redis.New(client, q), nil
 	default:
 		err = h.persist(ctx, pg.IsOutage, func() error {
-			backend, err = dedup.Postgres(ctx, h.pools.stores, h.pools.statements, q)
+			backend, err = postgres.New(ctx, h.pools.stores, h.pools.statements, q)
 			return err
 		})
 		return backend, err
@@ -71,7 +74,7 @@ func (h *host) openBackend(ctx context.Context, s *store, q config.Queue, old *l
 
 // memoryOf returns the backend that has a consumer's ids in memory, or nil. A
 // store with other settings must go on from those, or it would let their copies through.
-func (l *lineup) memoryOf(consumer string) dedup.Backend {
+func (l *lineup) memoryOf(consumer string) dedup.Store {
 	for recipe, s := range l.stores {
 		if recipe.consumer == consumer && recipe.settings.Store == config.StoreMemory {
 			return s.backend

@@ -8,13 +8,14 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/deadletter"
 	"github.com/kzhost/kzhost/internal/dedup"
+	"github.com/kzhost/kzhost/internal/dedup/postgres"
+	"github.com/kzhost/kzhost/internal/dedup/redis"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
@@ -96,13 +97,13 @@ func (o *Operator) records(ctx context.Context, q config.Queue) (dedup.Records, 
 		if err != nil {
 			return nil, err
 		}
-		return dedup.PostgresRecords(ctx, pool, q)
+		return postgres.Records(ctx, pool, q)
 	case config.StoreRedis:
-		client, err := opened(o, o.clients, q.Dedup.URL, dedup.OpenRedis)
+		client, err := opened(o, o.clients, q.Dedup.URL, redis.Open)
 		if err != nil {
 			return nil, err
 		}
-		return dedup.RedisRecords(client, q), nil
+		return redis.Records(client, q), nil
 	default:
 		return nil, nil
 	}

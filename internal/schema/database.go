@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/dedup"
+	"github.com/kzhost/kzhost/internal/dedup/postgres"
 	"github.com/kzhost/kzhost/internal/outbox"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
@@ -46,7 +46,7 @@ func dedupTables(cfg *config.Config) (all []pg.Table) {
 		if q.Dedup.Store != config.StorePostgres || len(q.Handlers()) == 0 {
 			continue
 		}
-		for _, t := range []pg.Table{dedup.ProcessedTable(q), dedup.ClaimsTable(q)} {
+		for _, t := range []pg.Table{postgres.ProcessedTable(q), postgres.ClaimsTable(q)} {
 			i := slices.IndexFunc(all, func(other pg.Table) bool { return other.Name == t.Name })
 			if i < 0 {
 				all = append(all, t)

@@ -1,6 +1,10 @@
 package sqldb
 
 import (
+	"context"
+	"errors"
+	"io"
+	"net"
 	"strings"
 )
 
@@ -42,3 +46,33 @@ type MismatchError struct {
 }
 
 func (e *MismatchError) Error() string { return strings.Join(e.Problems, "\n") }
+
+// Unreachable marks an error as coming of a server that cannot serve now, and keeps its
+// text. It is for a caller that knows more than the error says, as that its connection is gone.
+func Unreachable(err error) error { return unreachableError{err} }
+
+type unreachableError struct{ error }
+
+func (e unreachableError) Unwrap() error { return e.error }
+
+// IsUnreachable reports whether an error is one that any driver gives for a server that does
+// not answer: the network's, a stream that ends, a wait that was given up, or one marked Unreachable.
+func IsUnreachable(err error) bool {
+	_, marked := errors.AsType[unreachableError](err)
+	_, network := errors.AsType[net.Error](err) // context.DeadlineExceeded is one
+	return marked || network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.Canceled)
+}
+
+// State returns the SQLSTATE of an error from a server, and "" for any other. Unlike the
+// server's message, it never quotes a row, so it may be logged.
+func State(err error) string {
+	if e, ok := errors.AsType[stateError](err); ok {
+		return e.SQLState()
+	}
+	return ""
+}
+
+type stateError interface {
+	error
+	SQLState() string
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/puddle/v2"
 
 	"github.com/kzhost/kzhost/internal/sqldb"
 )
@@ -32,33 +33,12 @@ func Advise(err error) error {
 	return fmt.Errorf("%w; %w", err, errCheckURL)
 }
 
-// Code returns the SQLSTATE of an error from the server, and "" for any other.
-func Code(err error) string {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return e.Code
-	}
-	return ""
-}
+// Code returns the SQLSTATE of an error from the server, to compare with the constants above.
+func Code(err error) string { return sqldb.State(err) }
 
 func class(err error) string {
 	code := Code(err)
 	return code[:min(len(code), 2)]
-}
-
-// IsBadData reports whether the database refused a statement for the values in
-// it, so that trying again with the same ones cannot help.
-func IsBadData(err error) bool {
-	return class(err) == "22" || class(err) == "23"
-}
-
-// IsRowError reports whether a statement failed on the values of some row.
-func IsRowError(err error) bool {
-	return IsBadData(err) || class(err) == "21" || class(err) == "54" || class(err) == "P0" // too many rows; too deep or large; a RAISE
-}
-
-// IsRefusal reports whether a server in good health refused a statement. A trigger may do so with any SQLSTATE.
-func IsRefusal(err error) bool {
-	return Code(err) != "" && !IsOutage(err) && class(err) != "53" && class(err) != "57"
 }
 
 // Cause names an error from the server without its message, which may quote a row.
@@ -69,28 +49,60 @@ func Cause(err error) string {
 	return "SQLSTATE " + Code(err)
 }
 
-// IsContention reports whether another transaction was in the way.
-func IsContention(err error) bool {
-	return class(err) == "40" || Code(err) == LockTimeout
+// Classify returns the class of an error from a pool or a transaction.
+func Classify(err error) sqldb.Class {
+	switch code := Code(err); {
+	case code == "":
+		if isUnreachable(err) {
+			return sqldb.Unavailable
+		}
+		return sqldb.Unknown
+	case code == LockTimeout:
+		return sqldb.Contention
+	case code == ReadOnly, code == "25P03", code == "25P04": // a standby, or the server ended a long transaction
+		return sqldb.Unavailable
+	case code == "53100", code == "53300": // out of disk or of connections
+		return sqldb.Unavailable
+	case code == "57014": // a statement ran too long
+		return sqldb.OverLimit
+	}
+	switch class(err) {
+	case "08", "57", "58": // the connection failed; the server is starting or stopping; its disk failed
+		return sqldb.Unavailable
+	case "40": // a deadlock, or a serialization failure
+		return sqldb.Contention
+	case "53": // out of memory
+		return sqldb.OverLimit
+	case "22", "23": // an invalid value; a broken constraint
+		return sqldb.BadData
+	case "21", "54", "P0": // too many rows; a value too deep or too large; a RAISE
+		return sqldb.BadRow
+	}
+	return sqldb.Refused // a trigger may raise any SQLSTATE
 }
 
-// IsOutage reports whether err may pass by itself: the server is out of reach,
-// starting, stopping, a standby or full, or there was contention.
-func IsOutage(err error) bool {
-	switch code := Code(err); class(err) {
-	case "08", "58":
-		return true
-	case "25":
-		return code == ReadOnly || code == "25P03" || code == "25P04" // or it ended a long transaction
-	case "53":
-		return code == "53100" || code == "53300" // out of disk or connections
-	case "57":
-		return code != "57014" // a statement that ran too long
-	case "":
-		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-		_, mismatch := errors.AsType[*sqldb.MismatchError](err)
-		_, rows := errors.AsType[*sqldb.RowsError](err)
-		return err != nil && !untrusted && !mismatch && !rows
+// isUnreachable reports whether an error that has no SQLSTATE comes of a server that does not answer.
+func isUnreachable(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, mismatch := errors.AsType[*sqldb.MismatchError](err)
+	if untrusted || mismatch { // waiting mends neither, whatever else is joined to them
+		return false
 	}
-	return IsContention(err)
+	_, unconnected := errors.AsType[*pgconn.ConnectError](err)
+	return unconnected || errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, puddle.ErrClosedPool) || sqldb.IsUnreachable(err)
 }
+
+// IsOutage reports whether err may pass by itself.
+func IsOutage(err error) bool { return Classify(err).IsOutage() }
+
+// IsContention reports whether another transaction was in the way.
+func IsContention(err error) bool { return Classify(err) == sqldb.Contention }
+
+// IsRefusal reports whether a healthy server refused a statement.
+func IsRefusal(err error) bool { return Classify(err).IsRefusal() }
+
+// IsRowError reports whether a statement failed on the values of some row.
+func IsRowError(err error) bool { return Classify(err).IsRowError() }
+
+// IsBadData reports whether the same values would fail again.
+func IsBadData(err error) bool { return Classify(err) == sqldb.BadData }

@@ -50,7 +50,7 @@ func (tx *Tx) Run(ctx context.Context, calls []sqldb.Call) ([]sqldb.Result, erro
 		sendUnnamed(pipeline, calls)
 	}
 	if err := pipeline.Sync(); err != nil {
-		return nil, errors.Join(err, pipeline.Close())
+		return nil, tx.markIfLost(errors.Join(err, pipeline.Close()))
 	}
 
 	results := make([]sqldb.Result, 0, len(calls))
@@ -66,12 +66,12 @@ func (tx *Tx) Run(ctx context.Context, calls []sqldb.Call) ([]sqldb.Result, erro
 		if err != nil {
 			_ = pipeline.Close() // the server skips the rest
 			if tx.conn.Conn().IsClosed() {
-				return nil, err
+				return nil, sqldb.Unreachable(err)
 			}
 			return append(results, sqldb.Result{Err: fmt.Errorf("%s: %w", call.Label, err)}), nil
 		}
 	}
-	return results, pipeline.Close()
+	return results, tx.markIfLost(pipeline.Close())
 }
 
 // sendByName has each statement planned once for the batch. Its name is freed first, as a

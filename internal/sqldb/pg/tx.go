@@ -6,6 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/kzhost/kzhost/internal/sqldb"
 )
 
 // RoundTripTimeout ends the wait for a server that has gone silent.
@@ -87,6 +89,7 @@ func (tx *Tx) Send(ctx context.Context, queue func(*pgx.Batch)) (err error) {
 	defer func(caller context.Context) {
 		if err != nil {
 			tx.noteFailure(caller, err)
+			err = tx.markIfLost(err)
 		}
 	}(ctx)
 	ctx, cancel := context.WithTimeout(ctx, RoundTripTimeout)
@@ -122,6 +125,14 @@ func (tx *Tx) noteFailure(ctx context.Context, err error) {
 	if ctx.Err() == nil && tx.conn.Conn().IsClosed() && Code(err) == "" { // it went silent, or away without a word
 		tx.pool.Reset()
 	}
+}
+
+// markIfLost makes an outage of any error that cost the connection, whatever words the driver has for it.
+func (tx *Tx) markIfLost(err error) error {
+	if err != nil && tx.conn.Conn().IsClosed() {
+		return sqldb.Unreachable(err)
+	}
+	return err
 }
 
 // Commit runs the statements that queue adds, and commits.

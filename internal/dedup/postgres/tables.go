@@ -1,4 +1,4 @@
-package dedup
+package postgres
 
 import (
 	"unicode/utf8"
@@ -10,7 +10,7 @@ import (
 // minKeyWidth holds 128 bits of an id's hash.
 const minKeyWidth = 32
 
-// ProcessedTable returns the kit's table, in which a row means "done".
+// ProcessedTable returns the table in which a row means "done".
 func ProcessedTable(q config.Queue) pg.Table {
 	return pg.Table{
 		Name: q.Dedup.Table,

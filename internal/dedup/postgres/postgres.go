@@ -1,4 +1,6 @@
-package dedup
+// Package postgres keeps dedup records in two PostgreSQL tables. A message's done record and its
+// effects commit in one transaction, so the effects happen once or not at all.
+package postgres
 
 import (
 	"cmp"
@@ -15,6 +17,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/dedup"
+	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
@@ -25,9 +29,9 @@ import (
 // In every statement $1 is the consumer. The range on expires_at keeps a scan short
 // even while vacuum is held up.
 const (
-	// A consumer's batches of claims take turns. This must be a statement of its
-	// own: only a later snapshot sees the claims that it waited for.
-	turnSQL = `SELECT pg_advisory_xact_lock(hashtextextended($1, $2::text::regclass::oid::bigint))`
+	// One batch of a consumer's claims runs at a time. The lock is a statement of its own, since
+	// only a statement that starts after the wait sees the claims that were committed during it.
+	lockSQL = `SELECT pg_advisory_xact_lock(hashtextextended($1, $2::text::regclass::oid::bigint))`
 
 	// A completion ends its claim as it commits, so one snapshot shows either or both.
 	claimSQL = `
@@ -44,9 +48,9 @@ WITH asked AS MATERIALIZED (
 )
 SELECT n, done FROM asked WHERE done OR busy`
 
-	// A token is used for one batch only, so matching any of ours is matching the
-	// right one. Completions keep these rows locked most of the time, so a renewal
-	// must wait for them, and all lock in one order.
+	// oursSQL matches the rows of the tokens in $2; a token is used for one batch only.
+	// Completions keep those rows locked most of the time, so a renewal cannot skip locked
+	// rows and must wait. Everyone locks them in token order, so that none deadlocks.
 	oursSQL = `consumer = $1 AND expires_at > now() - interval '10 seconds' AND token = ANY (ARRAY(
 	SELECT token FROM {claims} WHERE consumer = $1 AND expires_at > now() - interval '10 seconds' AND token = ANY ($2)
 	ORDER BY token FOR UPDATE))`
@@ -71,7 +75,7 @@ DELETE FROM {claims}
 WHERE consumer = $1 AND expires_at > now() - interval '10 seconds' AND token = ANY ($2) AND hashes = '{}'`
 )
 
-type postgres struct {
+type store struct {
 	pool, effectsPool *pg.Pool
 	queue             config.Queue
 	claims            string // the table, quoted
@@ -81,9 +85,9 @@ type postgres struct {
 	contendedAt atomic.Int64 // in Unix nanoseconds
 }
 
-// Postgres returns the backend for a queue's tables, or a sqldb.MismatchError.
+// New returns the store for a queue's tables, or a sqldb.MismatchError.
 // Completions with effects use effectsPool, so that slow SQL never delays a renewal.
-func Postgres(ctx context.Context, pool, effectsPool *pg.Pool, q config.Queue) (Backend, error) {
+func New(ctx context.Context, pool, effectsPool *pg.Pool, q config.Queue) (dedup.Store, error) {
 	processed, claims := ProcessedTable(q), ClaimsTable(q)
 	shape, processedErr := processed.Require(ctx, pool)
 	if pg.IsOutage(processedErr) {
@@ -92,15 +96,15 @@ func Postgres(ctx context.Context, pool, effectsPool *pg.Pool, q config.Queue) (
 	if _, err := claims.Require(ctx, pool); err != nil || processedErr != nil {
 		return nil, errors.Join(processedErr, err)
 	}
-	p := &postgres{claims: pg.Quote(claims.Name), pool: pool, effectsPool: effectsPool, queue: q, keyWidth: cmp.Or(shape.Columns["message_id"].Width, 255)}
+	p := &store{claims: pg.Quote(claims.Name), pool: pool, effectsPool: effectsPool, queue: q, keyWidth: cmp.Or(shape.Columns["message_id"].Width, 255)}
 	names := strings.NewReplacer("{processed}", pg.Quote(processed.Name), "{claims}", pg.Quote(claims.Name))
 	p.sql.claim, p.sql.renew, p.sql.record = names.Replace(claimSQL), names.Replace(renewSQL), names.Replace(recordSQL)
 	p.sql.insert, p.sql.release, p.sql.sweep = names.Replace(insertSQL), names.Replace(releaseSQL), names.Replace(sweepSQL)
 	return p, nil
 }
 
-// key keeps an id that the column can hold, as the kit does, and hashes any other.
-func (p *postgres) key(id string) string {
+// Key keeps an id that the column can hold, and hashes any other.
+func (p *store) Key(id string) string {
 	if pg.IsText(id) && utf8.RuneCountInString(id) <= p.keyWidth {
 		return id
 	}
@@ -108,18 +112,18 @@ func (p *postgres) key(id string) string {
 	return hex.EncodeToString(sum[:])[:min(p.keyWidth, 2*sha256.Size)]
 }
 
-func (p *postgres) claim(ctx context.Context, leases []lease, d time.Duration, takeOver bool) ([]error, error) {
+func (p *store) Claim(ctx context.Context, leases []dedup.Lease, d time.Duration, takeOver bool) ([]error, error) {
 	keys, tokens := columnsOf(leases)
 	answers := make([]error, len(keys))
 	return answers, p.pool.Routine().Transact(ctx, func(b *pgx.Batch) {
-		b.Queue(turnSQL, p.queue.Consumer, p.claims)
+		b.Queue(lockSQL, p.queue.Consumer, p.claims)
 		b.Queue(p.sql.claim, p.queue.Consumer, keys, tokens[0], d, takeOver).Query(func(refused pgx.Rows) error {
 			var n int
 			var done bool
 			_, err := pgx.ForEachRow(refused, []any{&n, &done}, func() error {
-				answers[n-1] = ErrBusy
+				answers[n-1] = dedup.ErrBusy
 				if done {
-					answers[n-1] = ErrDone
+					answers[n-1] = dedup.ErrDone
 				}
 				return nil
 			})
@@ -128,7 +132,7 @@ func (p *postgres) claim(ctx context.Context, leases []lease, d time.Duration, t
 	})
 }
 
-func (p *postgres) renew(ctx context.Context, leases []lease, d time.Duration) ([]string, error) {
+func (p *store) Renew(ctx context.Context, leases []dedup.Lease, d time.Duration) ([]string, error) {
 	keys, tokens := columnsOf(leases)
 	var extended []int64
 	err := p.pool.Routine().Transact(ctx, func(b *pgx.Batch) {
@@ -143,16 +147,22 @@ func (p *postgres) renew(ctx context.Context, leases []lease, d time.Duration) (
 	slices.Sort(extended)
 	var renewed []string
 	for _, l := range leases {
-		if _, ok := slices.BinarySearch(extended, l.token); ok {
-			renewed = append(renewed, l.key)
+		if _, ok := slices.BinarySearch(extended, l.Token); ok {
+			renewed = append(renewed, l.Key)
 		}
 	}
 	return renewed, err
 }
 
-func (p *postgres) complete(ctx context.Context, leases []lease) ([]error, error) {
-	if slices.ContainsFunc(leases, func(l lease) bool { return len(l.effects) > 0 }) {
-		return p.completeWithEffects(ctx, leases)
+func (p *store) Complete(ctx context.Context, leases []dedup.Lease) (map[string]error, error) {
+	if slices.ContainsFunc(leases, func(l dedup.Lease) bool { return len(l.Effects) > 0 }) {
+		blamed, err := p.completeWithEffects(ctx, leases)
+		for _, cause := range blamed {
+			if pg.IsContention(cause) {
+				p.contendedAt.Store(time.Now().UnixNano())
+			}
+		}
+		return blamed, err
 	}
 	keys, tokens := columnsOf(leases)
 	commit := func(statement string) error {
@@ -161,27 +171,27 @@ func (p *postgres) complete(ctx context.Context, leases []lease) ([]error, error
 			p.queueRelease(b, keys, tokens)
 		})
 	}
-	// A claimed id almost never has a record, and allowing for one costs half as much again.
+	// A claimed id almost never has a record yet, and ON CONFLICT costs 50% more, so a plain INSERT goes first.
 	err := commit(p.sql.insert)
 	if pg.IsBadData(err) {
 		err = commit(p.sql.record)
 	}
-	return make([]error, len(leases)), err
+	return nil, err
 }
 
-func (p *postgres) release(ctx context.Context, leases []lease) error {
+func (p *store) Release(ctx context.Context, leases []dedup.Lease) error {
 	keys, tokens := columnsOf(leases)
 	return p.pool.Routine().Transact(ctx, func(b *pgx.Batch) {
 		p.queueRelease(b, keys, tokens)
 	})
 }
 
-func (p *postgres) queueRelease(b *pgx.Batch, keys []string, tokens []int64) {
+func (p *store) queueRelease(b *pgx.Batch, keys []string, tokens []int64) {
 	b.Queue(p.sql.release, p.queue.Consumer, tokens, keys)
 	b.Queue(p.sql.sweep, p.queue.Consumer, tokens)
 }
 
-func (p *postgres) purge(ctx context.Context) (int64, error) {
+func (p *store) Purge(ctx context.Context) (int64, error) {
 	records, err := p.pool.Purge(ctx, ProcessedTable(p.queue).Name,
 		"consumer = $1 AND processed_at < now() - $2::interval", p.queue.Consumer, p.queue.Dedup.Retention)
 	if err != nil {
@@ -192,11 +202,13 @@ func (p *postgres) purge(ctx context.Context) (int64, error) {
 	return records + claims, err
 }
 
+func (*store) Classify(err error) sqldb.Class { return pg.Classify(err) }
+
 // columnsOf returns the keys of the leases, and their distinct tokens.
-func columnsOf(leases []lease) (keys []string, tokens []int64) {
+func columnsOf(leases []dedup.Lease) (keys []string, tokens []int64) {
 	keys, tokens = make([]string, len(leases)), make([]int64, len(leases))
 	for i, l := range leases {
-		keys[i], tokens[i] = l.key, l.token
+		keys[i], tokens[i] = l.Key, l.Token
 	}
 	slices.Sort(tokens)
 	return keys, slices.Compact(tokens)
