@@ -26,9 +26,17 @@ type exampleRun struct {
 // newExampleRun works in the example's own folder. Its README must have that many steps.
 func newExampleRun(t *testing.T, name string, steps int, env ...string) *exampleRun {
 	t.Helper()
+	e := newReader(t, filepath.Join("examples", name, "README.md"), steps, env...)
+	e.dir = filepath.Join(repository, "examples", name)
+	return e
+}
+
+// newReader follows any page with that many steps, in a temporary folder.
+func newReader(t *testing.T, readme string, steps int, env ...string) *exampleRun {
+	t.Helper()
 	w := newWorld(t, setup{unmigrated: true})
-	w.dir, w.queues = filepath.Join(repository, "examples", name), nil
-	e := &exampleRun{world: w, readme: filepath.Join("examples", name, "README.md"), addr: reserveAddress(t), env: env}
+	w.queues = nil
+	e := &exampleRun{world: w, readme: readme, addr: reserveAddress(t), env: env}
 	e.steps = examples(t, e.readme, "sh", steps)
 
 	bin := t.TempDir()
