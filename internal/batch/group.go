@@ -1,6 +1,7 @@
-// Package batch turns many callers' round trips into one. Whatever gathers while
-// a batch is in flight goes out as the next, so an idle system adds no delay and
-// a busy one makes large batches.
+// Package batch turns many callers' round trips into one, as a database's group commit does.
+// Whatever gathers while a batch is in flight goes out as the next, so an idle system adds no delay
+// and a busy one makes large batches. Every item gets a result of its own: Split keeps one bad item
+// from failing the rest.
 package batch
 
 import (
@@ -11,11 +12,13 @@ import (
 	"time"
 )
 
-// A paced group that is busy rests after a quick batch, for as long as that took, so that the
-// next is larger: with a fast disk, a server's time goes to statements, not rows.
+// A paced group sleeps after a batch of busyAt items or more, so that the next is larger. With a
+// fast disk, a server's cost is per statement rather than per row, so fewer statements spare it.
+// The sleep is as long as the batch took, but the two together stay within pacedPeriod: a batch of
+// 3 ms is followed by 3 ms, one of 12 ms by 4 ms, and a slower one than 16 ms by none.
 const (
-	busyAt     = 16                    // items in a batch
-	slowEnough = 16 * time.Millisecond // for a batch and its rest
+	busyAt      = 16                    // items in a batch
+	pacedPeriod = 16 * time.Millisecond // for a batch and its rest
 )
 
 // Group gathers the items of concurrent callers and flushes them, one batch at a time.
@@ -32,31 +35,31 @@ type batch[T any] struct {
 	items   []T
 	errs    []error
 	flushed atomic.Bool
-	parties []party
+	waiting []waiters
 }
 
-// party is the callers of a batch that share a context. They wait on one channel
-// for either end, which costs far less than a select for each.
-type party struct {
+// waiters is the callers in a batch that share a context. They all block on one channel, which is
+// closed when the batch is flushed or the context ends. That costs far less than a select for each.
+type waiters struct {
 	ctx     context.Context
 	over    chan struct{}
 	unwatch func() bool
 }
 
 func (b *batch[T]) join(ctx context.Context) <-chan struct{} {
-	if len(b.parties) == 0 || b.parties[len(b.parties)-1].ctx != ctx {
+	if len(b.waiting) == 0 || b.waiting[len(b.waiting)-1].ctx != ctx {
 		over := make(chan struct{})
-		b.parties = append(b.parties, party{ctx, over, context.AfterFunc(ctx, func() { close(over) })})
+		b.waiting = append(b.waiting, waiters{ctx, over, context.AfterFunc(ctx, func() { close(over) })})
 	}
-	return b.parties[len(b.parties)-1].over
+	return b.waiting[len(b.waiting)-1].over
 }
 
 func (b *batch[T]) finish(errs []error) {
 	b.errs = errs
 	b.flushed.Store(true)
-	for _, p := range b.parties {
-		if p.unwatch() {
-			close(p.over)
+	for _, w := range b.waiting {
+		if w.unwatch() {
+			close(w.over)
 		}
 	}
 }
@@ -67,7 +70,8 @@ func NewGroup[T any](flush func([]T) []error) *Group[T] {
 	return &Group[T]{flush: flush}
 }
 
-// NewPacedGroup is NewGroup for callers who would rather spare the server than have their answer soonest.
+// NewPacedGroup is NewGroup for callers that accept up to 8 ms of delay under load, in exchange for
+// larger batches.
 func NewPacedGroup[T any](flush func([]T) []error) *Group[T] {
 	return &Group[T]{flush: flush, paced: true}
 }
@@ -108,7 +112,7 @@ func (g *Group[T]) flushAll() {
 		began := time.Now()
 		b.finish(g.flush(b.items))
 		if took := time.Since(began); g.paced && len(b.items) >= busyAt {
-			time.Sleep(min(took, slowEnough-took))
+			time.Sleep(min(took, pacedPeriod-took))
 		}
 	}
 }

@@ -2,9 +2,9 @@ package batch
 
 import "slices"
 
-// Split returns the result of try for each item. Items that try fails with an
-// error for which oneAtFault holds are tried again in halves, until the item at
-// fault stands alone; so only it keeps that error.
+// Split returns the result of try for each item. One bad item often fails its whole batch, as one
+// bad row fails an INSERT. So the items whose error satisfies oneAtFault are tried again in halves,
+// and those in halves again, until the bad item stands alone and only it keeps the error.
 func Split[T any](items []T, try func([]T) []error, oneAtFault func(error) bool) []error {
 	errs := try(items)
 	if len(items) == 1 {

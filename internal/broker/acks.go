@@ -10,20 +10,22 @@ import (
 )
 
 const (
-	// gapPatience is how long acks wait behind a slower message, to go out as one.
-	gapPatience = 100 * time.Millisecond
-	// crowdPatience is the same for each place of the prefetch, once they fill a quarter
-	// of it. Often the slower one is only in the next batch of completions.
-	crowdPatience = 25 * time.Microsecond
-	// ackGap is the least time between acks, unless the prefetch needs one sooner.
-	// A quorum queue writes each to its log.
+	// maxWaitBehind is how long finished deliveries wait for an earlier, slower one, in the hope
+	// that one ack can cover them all.
+	maxWaitBehind = 100 * time.Millisecond
+	// crowdedWaitPerSlot, times the prefetch, replaces that wait once such deliveries fill a
+	// quarter of the prefetch, and so begin to starve the consumer. It is not zero because the
+	// slower delivery is often in the very next batch of completions.
+	crowdedWaitPerSlot = 25 * time.Microsecond
+	// ackGap is the least time between acks, since a quorum queue writes each one to its log. It is
+	// cut short when an eighth of the prefetch is waiting to be acked.
 	ackGap = 20 * time.Millisecond
-	// ackFlight is the time left between the last ack and the close. A quorum
+	// closeDelay is the time left between the last ack and the close. A quorum
 	// queue's channel may still be holding acks back, and drops them as it closes.
-	ackFlight = 200 * time.Millisecond
+	closeDelay = 200 * time.Millisecond
 )
 
-// slot is one unacked delivery.
+// slot is a delivery whose ack has not been sent. It is settled once Delivery.Ack has been called.
 type slot struct {
 	tag     uint64
 	settled bool
@@ -46,8 +48,9 @@ func (w *window) settle(s *slot) {
 	w.settled++
 }
 
-// takePrefix returns the tag whose multiple-ack covers the settled deliveries at
-// the front, or 0. That tag is itself unacked, as the broker demands.
+// takePrefix removes the settled deliveries at the front, and returns the tag of the last, or 0 if
+// there are none. One multiple-ack of that tag covers them all. The tag has never been acked
+// before, which matters: the broker closes a channel that acks a tag twice.
 func (w *window) takePrefix() (tag uint64) {
 	for len(w.slots) > 0 && w.slots[0].settled {
 		tag, w.slots = w.slots[0].tag, w.slots[1:]
@@ -68,8 +71,12 @@ func (w *window) takeRest() (tags []uint64) {
 	return tags
 }
 
-// acker sends a channel's acks. Multiple-acks halve the broker's work, so it
-// prefers them, but never lets one slow message use up the prefetch.
+// acker sends a channel's acks. A multiple-ack covers every delivery up to a tag and halves the
+// broker's work, but it cannot skip a delivery that is still running.
+//
+// Say deliveries 1, 2, 4 and 5 have finished, and 3 has not. The acker sends one ack for 1 and 2,
+// and holds back 4 and 5. If 3 finishes soon, one more ack covers 3 to 5. If not, it acks 4 and 5
+// singly, so that one slow message never uses up the prefetch.
 type acker struct {
 	ch       *amqp.Channel
 	prefetch int
@@ -112,6 +119,13 @@ func (a *acker) settle(s *slot) {
 	}
 }
 
+// unsettled returns how many deliveries are still being worked on.
+func (a *acker) unsettled() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.window.slots) - a.window.settled
+}
+
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -135,7 +149,7 @@ func (a *acker) stop() {
 
 func (a *acker) run() {
 	defer close(a.stopped)
-	var impatient <-chan time.Time
+	var giveUpWaiting <-chan time.Time
 	wasCrowded := false
 	for {
 		select {
@@ -146,28 +160,29 @@ func (a *acker) run() {
 			crowded := behind > a.prefetch/4
 			switch {
 			case behind == 0:
-				impatient = nil
+				giveUpWaiting = nil
 			case crowded && !wasCrowded:
-				impatient = time.After(min(time.Duration(a.prefetch)*crowdPatience, gapPatience))
-			case !crowded && (advanced || impatient == nil):
-				impatient = time.After(gapPatience)
+				giveUpWaiting = time.After(min(time.Duration(a.prefetch)*crowdedWaitPerSlot, maxWaitBehind))
+			case !crowded && (advanced || giveUpWaiting == nil):
+				giveUpWaiting = time.After(maxWaitBehind)
 			}
 			wasCrowded = crowded
-		case <-impatient:
+		case <-giveUpWaiting:
 			a.flush(true)
-			impatient, wasCrowded = nil, false
+			giveUpWaiting, wasCrowded = nil, false
 		case <-a.stopping:
 			a.flush(true)
 			if !a.ch.IsClosed() {
-				time.Sleep(ackFlight - time.Since(a.lastAck))
+				time.Sleep(closeDelay - time.Since(a.lastAck))
 			}
 			return
 		}
 	}
 }
 
-// flush acks the settled prefix, and the rest too if all. It returns how many it left.
-// A failed ack means a closed channel, which the subscription reports.
+// flush acks the settled deliveries at the front and, if all is set, the other settled ones too. It
+// reports whether the front moved, and how many settled deliveries still wait behind a running one.
+// An ack fails only on a closed channel, which the subscription reports.
 func (a *acker) flush(all bool) (advanced bool, behind int) {
 	a.mu.Lock()
 	prefix := a.window.takePrefix()

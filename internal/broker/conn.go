@@ -1,103 +1,24 @@
-// Package broker is kzhost's only user of AMQP: connections, confirmed
-// publishing, deliveries and their acks. A publish succeeds only if the broker
-// confirmed it and did not return it, and an ack only ever reaches the channel
-// that made the delivery.
+// Package broker is kzhost's only user of AMQP: connections, confirmed publishing, deliveries and
+// their acks. A publish succeeds only if the broker confirmed it and did not return it, and an ack
+// only ever reaches the channel that made the delivery.
+//
+// There are three ways to read a queue: a Subscription feeds a consumer, Subscription.Move empties
+// one queue into another, and a Rotation looks through a queue by moving its messages to the back.
+// "The library" is amqp091-go; frames.go and priority.go work around its limits.
 package broker
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/kzhost/kzhost/internal/config"
 )
 
 const closeTimeout = time.Second
-
-var (
-	// ErrOffline means that the connection is lost or blocked. What was in flight
-	// may or may not have arrived.
-	ErrOffline = errors.New("the broker is out of reach")
-	// ErrLogin means that the broker hung up on the user, the password or the vhost.
-	ErrLogin = errors.New("check the user, password and vhost in broker.url")
-)
-
-// Dialer connects to any node of a cluster, starting with the last that answered.
-type Dialer struct {
-	cfg    config.Broker
-	lookup func(ctx context.Context, host string) ([]string, error)
-	last   atomic.Int64
-}
-
-// NewDialer returns a dialer for the nodes in cfg.
-func NewDialer(cfg config.Broker) *Dialer {
-	return &Dialer{cfg: cfg, lookup: net.DefaultResolver.LookupHost}
-}
-
-// Dial opens a connection, which the broker lists under name. It is cut when ctx ends.
-func (d *Dialer) Dial(ctx context.Context, name string) (*Conn, error) {
-	var errs []error
-	first := int(d.last.Load())
-	for i := range d.cfg.URLs {
-		node := (first + i) % len(d.cfg.URLs)
-		conn, err := d.dialNode(ctx, d.cfg.URLs[node].Reveal(), name)
-		if err == nil {
-			d.last.Store(int64(node))
-			return conn, nil
-		}
-		errs = append(errs, err)
-	}
-	return nil, offlineError{errors.Join(errs...)}
-}
-
-// offlineError is ErrOffline with a more telling text.
-type offlineError struct{ error }
-
-func (e offlineError) Unwrap() []error { return []error{ErrOffline, e.error} }
-
-func (d *Dialer) dialNode(ctx context.Context, address, name string) (*Conn, error) {
-	uri, err := amqp.ParseURI(address)
-	plain, _ := url.Parse(address)
-	if err != nil {
-		return nil, errors.New("broker.url is not an AMQP URL") // err would quote the password
-	}
-	plain.Scheme = "amqp" // TLS is ours to do, since frames must lie above it
-	addr := net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port))
-	tcp, err := d.connect(ctx, uri)
-	if err != nil {
-		return nil, fmt.Errorf("connect to RabbitMQ at %s: %w; check that it runs, and the host and port in broker.url", addr, err)
-	}
-	sock := newSocket(ctx, tcp)
-	var stream *frames
-	properties := amqp.NewConnectionProperties()
-	properties.SetClientConnectionName("kzhost " + name)
-	inner, err := amqp.DialConfig(plain.String(), amqp.Config{
-		Properties: properties,
-		Dial: func(string, string) (net.Conn, error) {
-			conn, err := d.secure(sock, uri)
-			stream = newFrames(conn)
-			return stream, err
-		},
-	})
-	if err != nil {
-		_ = sock.Close()
-		if e, ok := errors.AsType[*amqp.Error](err); ok && (e.Code == amqp.AccessRefused || e.Code == amqp.NotAllowed) {
-			err = fmt.Errorf("%s; %w", e.Reason, ErrLogin)
-		}
-		return nil, fmt.Errorf("connect to RabbitMQ at %s: %w", addr, err)
-	}
-	stream.limit.Store(int64(inner.Config.FrameSize))
-	return &Conn{amqp: inner, sock: sock}, nil
-}
 
 // Conn is one connection. It never reconnects: its user dials another.
 type Conn struct {
@@ -134,10 +55,71 @@ func (c *Conn) Close() {
 	c.cut()
 }
 
-// cut is the only way to end a call that is stuck on a blocked connection.
+// cut closes the socket without AMQP's closing handshake. Nothing else ends a call that is stuck on
+// a connection that the broker has blocked.
 func (c *Conn) cut() {
 	_ = c.sock.Close()
 }
+
+// maxUnconfirmed bounds the publishes in flight on one channel. The channel has
+// room for as many returns, because the library drops one that finds no room.
+const maxUnconfirmed = 1024
+
+// channel is an AMQP channel in confirm mode. The broker refuses a request by closing its channel,
+// so each is lent to one caller at a time, and a refusal harms no one else.
+type channel struct {
+	*amqp.Channel
+	closed  <-chan *amqp.Error
+	returns <-chan amqp.Return // nil until the first publish
+}
+
+func (c *Conn) takeChannel() (*channel, error) {
+	c.mu.Lock()
+	for len(c.idle) > 0 {
+		ch := c.idle[len(c.idle)-1]
+		c.idle = c.idle[:len(c.idle)-1]
+		if !ch.IsClosed() {
+			c.mu.Unlock()
+			return ch, nil
+		}
+	}
+	c.mu.Unlock()
+
+	inner, err := c.amqp.Channel()
+	if err != nil {
+		return nil, classify(err)
+	}
+	ch := &channel{Channel: inner, closed: inner.NotifyClose(make(chan *amqp.Error, 1))}
+	return ch, classify(inner.Confirm(false))
+}
+
+func (c *Conn) putChannel(ch *channel) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.idle = append(c.idle, ch)
+}
+
+func (c *Conn) request(do func(*amqp.Channel) error) error {
+	ch, err := c.takeChannel()
+	if err != nil {
+		return err
+	}
+	defer c.putChannel(ch)
+	return classify(do(ch.Channel))
+}
+
+var (
+	// ErrOffline means that the connection is lost or blocked. What was in flight
+	// may or may not have arrived.
+	ErrOffline = errors.New("the broker is out of reach")
+	// ErrLogin means that the broker hung up on the user, the password or the vhost.
+	ErrLogin = errors.New("check the user, password and vhost in broker.url")
+)
+
+// offlineError is ErrOffline with a more telling text.
+type offlineError struct{ error }
+
+func (e offlineError) Unwrap() []error { return []error{ErrOffline, e.error} }
 
 // RefusedError is the broker's refusal of one request. The connection lives on.
 type RefusedError struct {

@@ -54,24 +54,39 @@ func IsForbidden(err error) bool {
 	return ok && e.Code == amqp.AccessRefused
 }
 
-// checkExchange spares a batch the closed channel that publishing to a missing
-// exchange would cost it.
-func (c *Conn) checkExchange(name string) error {
-	if _, known := c.exchanges.Load(name); known || name == "" {
-		return nil
-	}
-	if err := c.FindExchange(name); err != nil && !IsForbidden(err) { // a user may publish where it may not look
-		return err
-	}
-	c.exchanges.Store(name, true)
-	return nil
+// DeclareFanout creates a durable fanout exchange that only other exchanges can reach.
+func (c *Conn) DeclareFanout(name string, arguments Table) error {
+	return c.request(func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclare(name, amqp.ExchangeFanout, true, false, true, false, arguments)
+	})
 }
 
-func (c *Conn) request(do func(*amqp.Channel) error) error {
-	ch, err := c.takeChannel()
-	if err != nil {
+// BindExchange routes to an exchange what b routes to its queue.
+func (c *Conn) BindExchange(exchange string, b Binding) error {
+	return c.request(func(ch *amqp.Channel) error {
+		return ch.ExchangeBind(exchange, b.Key, b.Exchange, false, b.Arguments)
+	})
+}
+
+// Unbind removes a binding, if it exists.
+func (c *Conn) Unbind(b Binding) error {
+	return c.request(func(ch *amqp.Channel) error {
+		return ch.QueueUnbind(b.Queue, b.Key, b.Exchange, b.Arguments)
+	})
+}
+
+// DeleteExchange deletes an exchange, with the bindings from and to it.
+func (c *Conn) DeleteExchange(name string) error {
+	return c.request(func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) })
+}
+
+// DeleteQueue deletes a queue, and returns how many messages went with it. With
+// ifIdle the broker refuses while it has a ready message or a consumer; only a
+// classic queue can be asked that.
+func (c *Conn) DeleteQueue(name string, ifIdle bool) (lost int, err error) {
+	err = c.request(func(ch *amqp.Channel) (err error) {
+		lost, err = ch.QueueDelete(name, ifIdle, ifIdle, false)
 		return err
-	}
-	defer c.putChannel(ch)
-	return classify(do(ch.Channel))
+	})
+	return lost, err
 }

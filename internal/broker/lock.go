@@ -16,9 +16,10 @@ func LockQueue(queue string) string {
 	return queue + ".lock"
 }
 
-// Lock takes a queue's lock, which the broker frees if this process dies. That is
-// an exclusive queue or, where a durable one of its name exists, an exclusive
-// consumer of it, for which a user needs no right to declare.
+// Lock takes a queue's lock, which the broker frees if this process dies. Normally the lock is an
+// exclusive queue, named by LockQueue. A user who may not declare queues cannot create that, so an
+// administrator can provide a durable queue of the same name. The lock is then to be that queue's
+// exclusive consumer.
 func (c *Conn) Lock(queue string) (unlock func(), err error) {
 	name := LockQueue(queue)
 	declaring := c.request(func(ch *amqp.Channel) error {

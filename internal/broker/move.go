@@ -14,15 +14,19 @@ const (
 	moveIdle = time.Second
 )
 
-// Move takes messages from a queue in their order, and acks each once the broker
-// has confirmed its copy on conn. After count of them, or when ctx ends, it asks for
-// no more but moves those on their way, so only a failure requeues any.
-// It also ends when none has come for a while, so it may move fewer than count.
+// Move takes messages from a queue in order, publishes copyOf each on conn, and acks each once the
+// broker has confirmed its copy. It calls moved with the size of every batch.
+//
+// After count messages, or when ctx ends, it cancels the subscription but still moves what has
+// already been sent to it, so no message is requeued unless something fails. It also stops after
+// moveIdle without a message, so it may move fewer than count.
 func (s *Subscription) Move(ctx context.Context, conn *Conn, count int, copyOf func(*Received) (*Publishing, error), moved func(int)) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer s.Close()
-	enough := sync.OnceFunc(func() { running.Go(s.Cancel) }) // its answer may be behind deliveries
+	// Cancel runs in the background, since the broker's reply may be queued behind deliveries that
+	// this loop has yet to take.
+	enough := sync.OnceFunc(func() { running.Go(s.Cancel) })
 
 	var ended error
 	arrivals := make(chan *Delivery, movePrefetch) // room for all that can be unacked

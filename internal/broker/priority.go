@@ -5,10 +5,13 @@ import (
 	"slices"
 )
 
-// A priority of 0 and no priority are not the same. From RabbitMQ 4.3, a quorum queue ranks a
-// message with none at 4, ahead of those that say 0, as all of Spring's do. A copy that lost
-// its 0 would overtake them. The library reads both as 0 and sends 0 as none, so the difference
-// gets past it as this bit of the delivery mode, which is set and cleared in the frames themselves.
+// A priority of 0 is not the same as no priority. From RabbitMQ 4.3, a quorum queue ranks a message
+// with none at 4, ahead of those that say 0, as all of Spring's do. A copy that lost its 0 would
+// overtake them.
+//
+// The library cannot tell the two apart: it reads both as 0, and sends 0 as none. So between frames
+// and our own code, "priority 0" travels as this otherwise unused bit of the delivery mode. frames
+// sets it on the way in, and turns it back into a priority on the way out.
 const zeroPriorityBit = 0x80
 
 // HasPriority reports whether the publisher gave the message a priority, even 0.

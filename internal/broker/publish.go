@@ -34,8 +34,14 @@ func (c *Conn) Publish(ctx context.Context, messages []*Publishing) []error {
 	})
 }
 
-// closedByError is the result of every publish that was unconfirmed when the
-// broker refused one of them.
+// Check returns why Publish would not send a message, or nil.
+func (c *Conn) Check(p *Publishing) error {
+	return p.check(c.amqp.Config.FrameSize)
+}
+
+// closedByError is the result of every publish that was still unconfirmed when the broker closed
+// the channel over one of them. The broker does not say which, so Publish splits the batch to find
+// it.
 type closedByError struct{ error }
 
 func (e closedByError) Unwrap() error { return e.error }
@@ -57,10 +63,11 @@ func (c *Conn) publishChecked(messages []*Publishing) []error {
 	if err != nil {
 		return batch.All(len(messages), err)
 	}
-	f := flight{conn: c, ch: ch, messages: messages, errs: errs}
-	f.fly()
-	// Late returns must not reach another batch. And on RabbitMQ 3.10, a channel that
-	// met a queue with no leader goes on nacking after the election.
+	b := publishBatch{conn: c, ch: ch, messages: messages, errs: errs}
+	b.send()
+	// After a nack or a timeout the channel is not reused. A late return on it would be taken for
+	// one of the next batch. And on RabbitMQ 3.10, a channel that met a queue with no leader goes
+	// on nacking after the election.
 	if slices.ContainsFunc(errs, func(err error) bool { return errors.Is(err, ErrNacked) }) {
 		go func() { _ = ch.Close() }()
 	} else {
@@ -69,8 +76,21 @@ func (c *Conn) publishChecked(messages []*Publishing) []error {
 	return errs
 }
 
-// flight is one batch on one channel.
-type flight struct {
+// checkExchange returns an error if an exchange does not exist. Publishing to a missing one would
+// close the channel, and fail the rest of the batch with it.
+func (c *Conn) checkExchange(name string) error {
+	if _, known := c.exchanges.Load(name); known || name == "" {
+		return nil
+	}
+	if err := c.FindExchange(name); err != nil && !IsForbidden(err) { // a user may publish where it may not look
+		return err
+	}
+	c.exchanges.Store(name, true)
+	return nil
+}
+
+// publishBatch is the state of one batch of publishes on one channel.
+type publishBatch struct {
 	conn     *Conn
 	ch       *channel
 	messages []*Publishing
@@ -80,89 +100,84 @@ type flight struct {
 	timedOut bool
 }
 
-// address is all that tells which message a return is for. Where two messages
-// share one, both count as returned, which costs a copy at worst.
+// address identifies a returned message, since a return has no delivery tag. If two messages of a
+// batch share an address, both count as returned, which at worst publishes one of them twice.
 type address struct{ exchange, key, id string }
 
-func (f *flight) fly() {
-	if f.ch.returns == nil {
-		f.ch.returns = f.ch.NotifyReturn(make(chan amqp.Return, maxUnconfirmed))
+func (b *publishBatch) send() {
+	if b.ch.returns == nil {
+		b.ch.returns = b.ch.NotifyReturn(make(chan amqp.Return, maxUnconfirmed))
 	}
-	confirms := make([]*amqp.DeferredConfirmation, len(f.messages))
+	confirms := make([]*amqp.DeferredConfirmation, len(b.messages))
 	broken := false
-	for i, m := range f.messages {
+	for i, m := range b.messages {
 		if i >= maxUnconfirmed {
-			f.await(confirms[i-maxUnconfirmed])
+			b.await(confirms[i-maxUnconfirmed])
 		}
-		if f.errs[i] == nil && !broken && !f.timedOut {
+		if b.errs[i] == nil && !broken && !b.timedOut {
 			var err error
-			confirms[i], err = f.ch.PublishWithDeferredConfirm(m.Exchange, m.Key, true, false, m.forLibrary())
+			confirms[i], err = b.ch.PublishWithDeferredConfirm(m.Exchange, m.Key, true, false, m.forLibrary())
 			if err != nil {
 				// The library refuses a header of an unknown type before it sends anything, and the channel lives on.
-				f.errs[i] = m.checkTypes()
-				broken = f.errs[i] == nil
+				b.errs[i] = m.checkTypes()
+				broken = b.errs[i] == nil
 			}
 		}
 	}
 	for _, confirm := range confirms {
-		f.await(confirm)
+		b.await(confirm)
 	}
 
 	// The library reports a closed channel as a nack.
 	unconfirmed := ErrNacked
-	if broken || f.ch.IsClosed() {
-		if unconfirmed = closeCause(<-f.ch.closed); isRefused(unconfirmed) {
-			f.conn.exchanges.Clear()
+	if broken || b.ch.IsClosed() {
+		if unconfirmed = closeCause(<-b.ch.closed); isRefused(unconfirmed) {
+			b.conn.exchanges.Clear()
 			unconfirmed = closedByError{unconfirmed}
 		}
-	} else if f.timedOut {
+	} else if b.timedOut {
 		unconfirmed = fmt.Errorf("%w: no confirm in %s", ErrNacked, confirmTimeout)
 	}
-	for i, m := range f.messages {
-		if f.errs[i] != nil {
+	for i, m := range b.messages {
+		if b.errs[i] != nil {
 			continue
 		}
 		if confirms[i] == nil || !confirms[i].Acked() {
-			f.errs[i] = unconfirmed
+			b.errs[i] = unconfirmed
 			continue
 		}
 		// A return precedes its ack, so it can be collected by now.
-		f.collectReturns()
-		if f.returned[address{m.Exchange, m.Key, m.MessageId}] {
-			f.errs[i] = ErrUnroutable
+		b.collectReturns()
+		if b.returned[address{m.Exchange, m.Key, m.MessageId}] {
+			b.errs[i] = ErrUnroutable
 		}
 	}
 }
 
-// await waits for a confirm: without limit during an alarm, since the publish
-// will go through when it ends.
-func (f *flight) await(confirm *amqp.DeferredConfirmation) {
-	defer f.collectReturns()
+// await waits for a confirm, up to confirmTimeout. While an alarm blocks the connection it waits
+// without limit, since the publish will go through when the alarm ends.
+func (b *publishBatch) await(confirm *amqp.DeferredConfirmation) {
+	defer b.collectReturns()
 	if confirm == nil || confirm.Acked() {
 		return
 	}
-	for !f.timedOut {
-		wasBlocked := f.conn.blocked.Load()
+	for !b.timedOut {
+		wasBlocked := b.conn.blocked.Load()
 		select {
 		case <-confirm.Done():
 			return
 		case <-time.After(confirmTimeout):
-			f.timedOut = !wasBlocked && !f.conn.blocked.Load()
+			b.timedOut = !wasBlocked && !b.conn.blocked.Load()
 		}
 	}
 }
 
-func (f *flight) collectReturns() {
-	for len(f.ch.returns) > 0 {
-		r := <-f.ch.returns
-		if f.returned == nil {
-			f.returned = map[address]bool{}
+func (b *publishBatch) collectReturns() {
+	for len(b.ch.returns) > 0 {
+		r := <-b.ch.returns
+		if b.returned == nil {
+			b.returned = map[address]bool{}
 		}
-		f.returned[address{r.Exchange, r.RoutingKey, r.MessageId}] = true
+		b.returned[address{r.Exchange, r.RoutingKey, r.MessageId}] = true
 	}
-}
-
-// Check returns why Publish would not send a message, or nil.
-func (c *Conn) Check(p *Publishing) error {
-	return p.check(c.amqp.Config.FrameSize)
 }

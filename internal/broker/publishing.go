@@ -81,7 +81,8 @@ func entrySize(name string, value any, depth int) int {
 	if len(name) > MaxName {
 		return unsendable
 	}
-	// With this floor, headers that fit a frame are never too many either.
+	// Counting each entry as at least this much means that headers that fit a frame also stay under
+	// maxElements, so one check covers both limits.
 	return max(1+len(name)+valueSize(value, depth), frameSize/maxElements)
 }
 

@@ -19,20 +19,24 @@ const (
 	rotateCount = 512
 	rotateBytes = 8 << 20
 
-	lockPatience  = 2 * time.Second
-	probePatience = 10 * time.Second
-	// takePatience ends the wait for messages that were counted, but expired or went to someone else.
-	takePatience = 10 * time.Second
+	lockTimeout  = 2 * time.Second
+	probeTimeout = 10 * time.Second
+	// takeTimeout ends the wait for messages that were counted, but expired or went to someone else.
+	takeTimeout = 10 * time.Second
 )
 
-// Rotation takes messages from the head of a queue, as its only reader. It never
-// asks for one that it will not ack, because a requeue counts toward the delivery
-// limit and in the end deletes the message. Between steps it holds none.
+// Rotation reads through a queue, which AMQP cannot browse. It takes messages from the head, and
+// its caller publishes a copy of each that should stay to the back. A lock makes it the only
+// reader.
+//
+// Taking messages and requeueing them would be simpler, but each requeue counts toward a quorum
+// queue's delivery limit, which in the end deletes the message. So a rotation never asks for a
+// message that it will not ack, and holds none between steps.
 type Rotation struct {
 	queue  string
 	depth  int
-	taker  *Conn
-	sender *Conn // apart, since the taker stops reading while it holds too many bytes
+	reader *Conn
+	writer *Conn // apart, since the reader stops reading while it holds too many bytes
 	ch     *amqp.Channel
 	unlock func()
 	taken  int
@@ -41,11 +45,11 @@ type Rotation struct {
 // Rotate starts a rotation, which must be closed. For an empty queue it takes no
 // lock. The connections are cut when ctx ends.
 func (d *Dialer) Rotate(ctx context.Context, queue string) (*Rotation, error) {
-	taker, err := d.Dial(ctx, "reader of "+queue)
+	reader, err := d.Dial(ctx, "reader of "+queue)
 	if err != nil {
 		return nil, err
 	}
-	r := &Rotation{queue: queue, taker: taker}
+	r := &Rotation{queue: queue, reader: reader}
 	if err := r.start(ctx, d); err != nil {
 		r.Close()
 		return nil, err
@@ -54,38 +58,39 @@ func (d *Dialer) Rotate(ctx context.Context, queue string) (*Rotation, error) {
 }
 
 func (r *Rotation) start(ctx context.Context, d *Dialer) error {
-	// A consumer may be another rotation that has every message in hand.
-	state, err := r.taker.VerifiedState(r.queue)
+	// A queue with no ready message but a consumer is not empty: that consumer may be another
+	// rotation, which holds every message for the moment.
+	state, err := r.reader.VerifiedState(r.queue)
 	if err != nil || state == (QueueState{}) {
 		return err
 	}
-	if r.sender, err = d.Dial(ctx, "writer of "+r.queue); err != nil {
+	if r.writer, err = d.Dial(ctx, "writer of "+r.queue); err != nil {
 		return err
 	}
 	if err := r.probe(ctx); err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(lockPatience); ; {
-		r.unlock, err = r.taker.Lock(r.queue)
-		if !errors.Is(err, ErrBeingRead) || time.Now().After(deadline) || !timing.Sleep(ctx, lockPatience/10) {
+	for deadline := time.Now().Add(lockTimeout); ; {
+		r.unlock, err = r.reader.Lock(r.queue)
+		if !errors.Is(err, ErrBeingRead) || time.Now().After(deadline) || !timing.Sleep(ctx, lockTimeout/10) {
 			break
 		}
 	}
 	if err != nil {
 		return err
 	}
-	if r.ch, err = r.taker.amqp.Channel(); err != nil {
+	if r.ch, err = r.reader.amqp.Channel(); err != nil {
 		return classify(err)
 	}
 	return r.measure()
 }
 
-// probe finds an alarm or a missing permission before a message is in hand. It
-// publishes to a name that no queue can have.
+// probe checks that publishing works before any message is taken, since an alarm or a missing
+// permission would force a requeue. It publishes to a name that no queue can have.
 func (r *Rotation) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, probePatience)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err := r.sender.Publish(ctx, []*Publishing{{Key: "amq.kzhost-probe", Properties: Properties{Body: []byte("?")}}})[0]
+	err := r.writer.Publish(ctx, []*Publishing{{Key: "amq.kzhost-probe", Properties: Properties{Body: []byte("?")}}})[0]
 	switch {
 	case errors.Is(err, ErrUnroutable):
 		return nil
@@ -97,14 +102,16 @@ func (r *Rotation) probe(ctx context.Context) error {
 	return err
 }
 
-// measure asks on the consuming channel, so the answer comes after the queue has taken the acks.
+// measure updates depth. It asks on the consuming channel, so that the queue answers only after it
+// has applied that channel's acks.
 func (r *Rotation) measure() error {
 	q, err := r.ch.QueueDeclarePassive(r.queue, true, false, false, false, nil)
 	if err != nil {
 		return classify(err)
 	}
-	if r.depth = q.Messages; r.depth == 0 { // which a slow leader says too
-		r.depth, err = r.taker.countByGet(r.queue)
+	// A quorum queue whose leader is slow to answer also reports 0, so a 0 is verified.
+	if r.depth = q.Messages; r.depth == 0 {
+		r.depth, err = r.reader.countByGet(r.queue)
 	}
 	return err
 }
@@ -113,19 +120,20 @@ func (r *Rotation) measure() error {
 func (r *Rotation) Depth() int { return r.depth }
 
 // Outranks reports whether the queue may have handed a message over ahead of older ones with priority 0.
-func (r *Rotation) Outranks(m *Received) bool { return r.taker.outranks(m) }
+func (r *Rotation) Outranks(m *Received) bool { return r.reader.outranks(m) }
 
 // Publish is Conn.Publish.
 func (r *Rotation) Publish(ctx context.Context, messages []*Publishing) []error {
-	return r.sender.Publish(ctx, messages)
+	return r.writer.Publish(ctx, messages)
 }
 
-// Step takes from one to most messages, and hands them to settle in their order.
-// That returns a result for each: nil if it may leave the queue, having a
-// confirmed copy or needing none. After an error the rotation can only be closed.
+// Step takes up to most messages, and passes them to settle in order, a chunk at a time. settle
+// returns a result for each: nil if the message may be acked, because its copy is confirmed or it
+// needs none. After an error the rotation can only be closed.
 func (r *Rotation) Step(most int, settle func([]*Received) []error) error {
-	// Steps grow no faster than the work done, so readers that are killed over and
-	// over still get ahead, and do not return the same messages each time.
+	// Steps start at one message and double. A reader that is killed mid-step has that step
+	// requeued, so with large first steps, a reader that is killed again and again would push the
+	// same messages toward their delivery limit without ever making progress.
 	n := max(1, min(most, r.depth, r.taken+1, rotateCount))
 	tag := consumerTag + "-" + strconv.Itoa(r.taken)
 	if err := r.ch.Qos(n, 0, false); err != nil {
@@ -146,10 +154,11 @@ func (r *Rotation) Step(most int, settle func([]*Received) []error) error {
 		for _, m := range chunk {
 			tags = append(tags, m.raw.DeliveryTag)
 		}
-		r.taker.sock.hold(-size)
+		r.reader.sock.hold(-size)
 	}
 	r.taken += len(tags)
-	// Before the acks, each of which would make room for one more delivery.
+	// Cancel before acking: each ack frees a place in the prefetch, and would bring another
+	// delivery.
 	if err := r.ch.Cancel(tag, false); err != nil {
 		return classify(err)
 	}
@@ -164,11 +173,11 @@ func (r *Rotation) receive(deliveries <-chan amqp.Delivery, tag string, n int) <
 	arrivals := make(chan *Received, n)
 	go func() {
 		defer close(arrivals)
-		idle := time.AfterFunc(takePatience, func() { _ = r.ch.Cancel(tag, false) })
+		idle := time.AfterFunc(takeTimeout, func() { _ = r.ch.Cancel(tag, false) })
 		defer idle.Stop()
 		for raw := range deliveries {
-			idle.Reset(takePatience)
-			r.taker.sock.hold(len(raw.Body))
+			idle.Reset(takeTimeout)
+			r.reader.sock.hold(len(raw.Body))
 			arrivals <- &Received{raw}
 			if n--; n == 0 {
 				return
@@ -211,8 +220,8 @@ func (r *Rotation) Close() {
 	if r.unlock != nil {
 		r.unlock()
 	}
-	if r.sender != nil {
-		r.sender.Close()
+	if r.writer != nil {
+		r.writer.Close()
 	}
-	r.taker.Close()
+	r.reader.Close()
 }

@@ -28,9 +28,9 @@ func (c *Conn) QueueState(queue string) (QueueState, error) {
 	return QueueState{Messages: q.Messages, Consumers: q.Consumers}, err
 }
 
-// VerifiedState is QueueState for a caller that would lose or miss messages by a false zero.
-// A quorum queue whose leader is slow to answer is reported as having no message and no
-// consumer, so that answer is checked by asking for a message, if this user may read the queue.
+// VerifiedState is QueueState for a caller that would lose or miss messages if a full queue looked
+// empty. When a quorum queue's leader is slow to answer, the broker reports no messages and no
+// consumers. So that answer is checked by fetching a message, if this user may read the queue.
 func (c *Conn) VerifiedState(queue string) (QueueState, error) {
 	state, err := c.QueueState(queue)
 	if err != nil || state != (QueueState{}) {
@@ -42,7 +42,7 @@ func (c *Conn) VerifiedState(queue string) (QueueState, error) {
 	return state, err
 }
 
-// Empty reports whether a queue has no message ready. It does not take a count of 0 for proof.
+// Empty reports whether a queue has no message ready. Like VerifiedState, it checks a count of 0.
 func (c *Conn) Empty(queue string) (bool, error) {
 	if state, err := c.QueueState(queue); err != nil || state.Messages > 0 {
 		return false, err
@@ -53,8 +53,9 @@ func (c *Conn) Empty(queue string) (bool, error) {
 
 // countByGet counts the ready messages by taking the first and giving it back, which counts as a delivery.
 func (c *Conn) countByGet(queue string) (int, error) {
-	// On RabbitMQ 3.10 a channel remembers the type of a queue that it got from, and
-	// crashes on one of another type by that name. Closing it also gives the message back.
+	// This needs a channel of its own. On RabbitMQ 3.10 a channel remembers the type of a queue
+	// that it has fetched from, and crashes if the queue is recreated with another type. Closing
+	// the channel also requeues the message.
 	ch, err := c.amqp.Channel()
 	if err != nil {
 		return 0, classify(err)

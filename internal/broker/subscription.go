@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -25,7 +24,6 @@ type Subscription struct {
 	deliveries <-chan amqp.Delivery
 	acker      *acker
 	alone      bool
-	unacked    atomic.Int64
 }
 
 // Subscribe starts consuming a queue. The connection is cut when ctx ends.
@@ -57,6 +55,7 @@ func (d *Dialer) subscribe(ctx context.Context, queue string, prefetch int, s *S
 	return s, nil
 }
 
+// wantConsumers returns ErrNotAlone unless a queue that must have one consumer has exactly n.
 func (s *Subscription) wantConsumers(queue string, n int) error {
 	if !s.alone {
 		return nil
@@ -92,7 +91,9 @@ func (s *Subscription) consume(queue string, prefetch int) (err error) {
 func (s *Subscription) Next(ctx context.Context) (*Delivery, error) {
 	select {
 	case <-ctx.Done():
-		if s.alone { // it must be counted for as long as it holds messages
+		// A lone consumer stays subscribed while it holds messages, so that SubscribeAlone on
+		// another host sees it and does not start on later ones.
+		if s.alone {
 			go s.discard()
 		} else {
 			_ = s.ch.Cancel(consumerTag, true)
@@ -101,7 +102,6 @@ func (s *Subscription) Next(ctx context.Context) (*Delivery, error) {
 	case raw, open := <-s.deliveries:
 		switch {
 		case open:
-			s.unacked.Add(1)
 			s.conn.sock.hold(len(raw.Body))
 			return &Delivery{Received: Received{raw}, sub: s, slot: s.acker.track(raw.DeliveryTag)}, nil
 		case s.ch.IsClosed():
@@ -121,7 +121,7 @@ func (s *Subscription) discard() {
 
 // Held returns how many deliveries are unacked, and the bytes of their bodies.
 func (s *Subscription) Held() (messages, bytes int) {
-	return int(s.unacked.Load()), s.conn.sock.holding()
+	return s.acker.unsettled(), s.conn.sock.holding()
 }
 
 // Cancel asks for no more deliveries. Next returns those on their way, and then ErrCancelled.
@@ -147,6 +147,5 @@ type Delivery struct {
 // the message is delivered again instead.
 func (d *Delivery) Ack() {
 	d.sub.acker.settle(d.slot)
-	d.sub.unacked.Add(-1)
 	d.sub.conn.sock.hold(-len(d.Body()))
 }

@@ -135,8 +135,8 @@ func meeting(n int32) func(context.Context) {
 	}
 }
 
-// neverLapse leaves giving way as the only means for more calls than processors to run.
-func (f fixture) neverLapse() { f.pool.rota.length = time.Hour }
+// neverExpire leaves giving way as the only means for more calls than processors to run.
+func (f fixture) neverExpire() { f.pool.scheduler.length = time.Hour }
 
 func TestCallsThatWaitForQueriesAreAllInFlight(t *testing.T) {
 	meet := meeting(32)
@@ -144,7 +144,7 @@ func TestCallsThatWaitForQueriesAreAllInFlight(t *testing.T) {
 		meet(ctx)
 		return echoRow(statement), nil
 	})
-	f.neverLapse()
+	f.neverExpire()
 	var calls sync.WaitGroup
 	for i := range 32 {
 		calls.Go(func() {

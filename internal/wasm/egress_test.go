@@ -166,7 +166,7 @@ func TestCallsThatWaitForResponsesAreAllInFlight(t *testing.T) {
 		meet(r.Context())
 	})
 	f := startGuest(t, httpGuest, allowing(server))
-	f.neverLapse()
+	f.neverExpire()
 	var calls sync.WaitGroup
 	for range 32 {
 		calls.Go(func() {

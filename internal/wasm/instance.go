@@ -15,14 +15,16 @@ import (
 	"github.com/kzhost/kzhost/sdk/abi"
 )
 
-// instance is one copy of a plugin, with its own memory. It serves one call at
-// a time, and starts within its first. A command starts within each, on wiped memory.
+// instance is one copy of a plugin, with its own memory. It serves one call at a time. The guest's
+// initialisation runs as part of the first call, under that call's timeout. A plain WASI command
+// has no state between runs, so it is instantiated again for each call, on wiped memory.
 type instance struct {
 	program *program
 	grants  *grants
 	output  *output
-	self    context.Context // leads the imports back here
-	closed  chan struct{}
+	// self is the context given to wazero. It carries this instance to the imports.
+	self   context.Context
+	closed chan struct{}
 
 	memory     *memory
 	module     api.Module
@@ -32,7 +34,7 @@ type instance struct {
 
 	call      call
 	timeout   timeout
-	turn      *turn
+	slice     *timeSlice
 	head      []byte      // of the call's message
 	headers   abi.Headers // scratch for encodeHead
 	stack     [2]uint64
@@ -48,7 +50,7 @@ type call struct {
 	effects    message.Effects
 	budget     abi.Budget
 	answer     []byte // to the last query or request
-	setback    setback
+	worst      ioFailure
 }
 
 func newInstance(program *program, grants *grants, log *guestLog) *instance {
@@ -157,16 +159,18 @@ func (in *instance) callEach(names ...string) (status uint32, err error) {
 	return status, nil
 }
 
-// refuel runs each time the guest has burnt a tank of fuel.
+// refuel runs each time the guest has used up its fuel (see package meter), which is at least every
+// few milliseconds. If the call's time slice has expired, the guest is held here until the next.
 func (in *instance) refuel() {
-	if in.turn.lapsed.Load() {
-		in.timeout.suspend(func() { in.turn = in.turn.renewed(in.call.ctx) })
+	if in.slice.expired.Load() {
+		in.timeout.suspend(func() { in.slice = in.slice.renewed(in.call.ctx) })
 	}
 }
 
-// interrupt makes the guest trap. Emptying its tank stops one that burns little
-// fuel because it spends its time in imports. The guest may overwrite that with
-// its own count, so it is repeated.
+// interrupt makes a running guest trap. A guest checks the stop flag only when its fuel runs out,
+// and one that spends its time in imports uses little, so the fuel is zeroed too. The guest may be
+// updating the fuel at that moment and overwrite the zero, so this repeats until the instance
+// closes.
 func (in *instance) interrupt() {
 	again := time.NewTicker(10 * time.Millisecond)
 	defer again.Stop()

@@ -24,9 +24,12 @@ func newMemory(limit int64, onKnock func()) (*memory, error) {
 	return &memory{reserved: reserved, onKnock: onKnock}, nil
 }
 
-// knock is a growth that can never succeed, which metered code asks for in order
-// to reach the host. wazero refuses it first if it passes the module's own maximum
-// or 4 GiB, and such a guest is still stopped, but does not take turns.
+// knock returns a number of bytes that is too large ever to be granted. Metered code that is out of
+// fuel calls memory.grow with it, as a way to call the host without an import: Reallocate
+// recognises the amount and runs onKnock.
+//
+// wazero rejects the request before Reallocate if it exceeds the module's own maximum or 4 GiB.
+// Such a guest can still be stopped, but is not held to its time slices.
 func (m *memory) knock() uint64 {
 	return (uint64(len(m.reserved))/pageSize + 1) * pageSize
 }
@@ -54,6 +57,6 @@ func (m *memory) Reallocate(size uint64) []byte {
 	return m.reserved[:size:size]
 }
 
-// Free leaves the work to instance.close: wazero calls it in the middle of a
-// call that exits, and not at all if instantiation fails.
+// Free does nothing, and instance.close unmaps the memory. wazero calls Free too early for a guest
+// that exits, in the middle of its call, and not at all if instantiation fails.
 func (*memory) Free() {}

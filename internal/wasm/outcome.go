@@ -39,11 +39,12 @@ func (in *instance) conclude(status uint32, err error) (outcome message.Outcome,
 	}
 }
 
-// returned is the outcome of a guest that chose its status. The summary is for a failure.
+// returned is the outcome of a call in which the guest returned a status, rather than crashing. The
+// summary is used only if that status is a failure.
 func (in *instance) returned(status abi.Status, summary string) message.Outcome {
-	settled := abi.Settle(status, in.call.setback.result)
+	settled := abi.Settle(status, in.call.worst.result)
 	if settled != status {
-		summary = in.call.setback.summary
+		summary = in.call.worst.summary
 	}
 	outcome := message.Outcome{Summary: summary, Reason: cmp.Or(in.call.reason, summary)}
 	switch settled {
@@ -67,9 +68,9 @@ func (in *instance) crashed(err error, report string) message.Outcome {
 	trap, stack, _ := strings.Cut(strings.TrimPrefix(err.Error(), "wasm error: "), "\nwasm stack trace:\n")
 	headline, _, _ := strings.Cut(report, "\n")
 	outcome := in.diagnose(err, trap, stack, headline)
-	if outcome.Summary == summaryTimeout && in.call.setback.result == abi.Unreachable {
+	if outcome.Summary == summaryTimeout && in.call.worst.result == abi.Unreachable {
 		// A guest that keeps trying a dead server must not turn its outage into dead letters.
-		outcome.Kind, outcome.Summary = message.Refused, in.call.setback.summary
+		outcome.Kind, outcome.Summary = message.Refused, in.call.worst.summary
 	}
 	outcome.Detail = printableLines(cmp.Or(report, stack), maxDetail)
 	return outcome

@@ -1,8 +1,12 @@
-// Package wasm is the Handler that calls a WebAssembly plugin.
+// Package wasm is the Handler that calls a WebAssembly plugin. The plugin's code is the guest, and
+// kzhost is its host.
 //
-// Whatever a plugin does harms only the message that it was called with: each
-// call has an instance to itself, ends with its context, and is bounded in memory
-// and in what it logs. An instance that did not end a call cleanly is never used again.
+// Whatever a plugin does harms only the message that it was called with: each call has an instance
+// to itself, ends with its context, and is bounded in memory and in what it logs. An instance that
+// did not end a call cleanly is never used again.
+//
+// Loading is in compile.go and abi.go. A call borrows an instance (pool.go), runs it (instance.go),
+// serves what it asks of the host (imports.go) and reads the result (outcome.go).
 package wasm
 
 import (
@@ -83,7 +87,7 @@ func (p *Plugin) Handle(ctx context.Context, m *message.Message) message.Outcome
 	return p.call(ctx, m)
 }
 
-// call with no message only starts an instance.
+// call runs m on an instance from the pool. With a nil m it only starts the instance.
 func (p *Plugin) call(ctx context.Context, m *message.Message) message.Outcome {
 	in, err := p.pool.acquire(ctx)
 	if errors.Is(err, errClosed) {

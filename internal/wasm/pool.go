@@ -12,28 +12,30 @@ import (
 )
 
 const (
-	// longestTurn is how long calls wait for one that computes, before another instance is made.
-	longestTurn = 250 * time.Millisecond
-	// overtimeTurn is how long a call that has outlasted its first turn computes at a stretch.
-	overtimeTurn = 10 * time.Millisecond
+	// firstSliceLength is how long a call may compute before the next in line gets an instance too.
+	firstSliceLength = 250 * time.Millisecond
+	// overtimeSliceLength is the length of each later time slice of a call that runs long.
+	overtimeSliceLength = 10 * time.Millisecond
 	// idleLife is how long a spare instance is kept.
 	idleLife = 30 * time.Second
 )
 
 var errClosed = errors.New("the plugin is closed")
 
-// pool lends instances, and keeps as few as the work needs.
+// pool lends instances to calls, and keeps as few as the work needs, since each holds megabytes.
 //
-// More instances than processors would compute no faster, so a call first waits
-// for a turn, of which there is one for each processor. A call that waits or
-// runs long gives way and keeps its instance, and only then does the pool grow.
-// The calls that run long share all processors but one, so that even a flood of
-// endless loops leaves the rest of the host somewhere to run.
+// More instances than processors would compute no faster, so a call first waits for a time slice,
+// of which there is one for each processor. With two processors and a concurrency of 32, quick
+// calls thus share two instances. A call that blocks on I/O, or outlasts its slice, frees the
+// processor but keeps its instance; only then does the next call need a new one.
+//
+// Calls that outlast their first slice move to a second scheduler, which has one processor fewer.
+// Even a flood of endless loops then leaves the rest of the host somewhere to run.
 type pool struct {
 	create      func() *instance
 	concurrency int64
 	calls       *semaphore.Weighted
-	rota        *rota
+	scheduler   *scheduler
 
 	mu     sync.Mutex
 	idle   []*instance // the longest idle first
@@ -43,33 +45,33 @@ type pool struct {
 
 func newPool(concurrency int, create func() *instance) *pool {
 	processors := int64(runtime.GOMAXPROCS(0))
-	overtime := &rota{processors: semaphore.NewWeighted(max(1, processors-1)), length: overtimeTurn}
+	overtime := &scheduler{processors: semaphore.NewWeighted(max(1, processors-1)), length: overtimeSliceLength}
 	overtime.next = overtime
 	return &pool{
 		create:      create,
 		concurrency: int64(concurrency),
 		calls:       semaphore.NewWeighted(int64(concurrency)),
-		rota:        &rota{processors: semaphore.NewWeighted(processors), length: longestTurn, next: overtime},
+		scheduler:   &scheduler{processors: semaphore.NewWeighted(processors), length: firstSliceLength, next: overtime},
 	}
 }
 
-// acquire returns an instance that holds a turn.
+// acquire waits for a time slice, and returns an instance that holds it.
 func (p *pool) acquire(ctx context.Context) (*instance, error) {
 	if err := p.calls.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	turn, err := p.rota.await(ctx)
+	slice, err := p.scheduler.await(ctx)
 	if err != nil {
 		p.calls.Release(1)
 		return nil, err
 	}
 	in := p.take()
 	if in == nil {
-		turn.finish()
+		slice.finish()
 		p.calls.Release(1)
 		return nil, errClosed
 	}
-	in.turn = turn
+	in.slice = slice
 	return in, nil
 }
 
@@ -89,15 +91,16 @@ func (p *pool) take() *instance {
 	return in
 }
 
-// release puts the instance back before it ends the turn, so that the next call finds it.
+// release puts the instance back before it ends the time slice, so that the next call finds this
+// instance and does not create another.
 func (p *pool) release(in *instance, reusable bool) {
-	turn := in.turn
+	slice := in.slice
 	if reusable {
 		p.put(in)
 	} else {
 		in.close()
 	}
-	turn.finish()
+	slice.finish()
 	p.calls.Release(1)
 }
 

@@ -12,7 +12,7 @@ import (
 
 func TestShortCallsShareAnInstanceForEachProcessor(t *testing.T) {
 	f := startGuest(t, goGuest, queue(""))
-	f.pool.rota.length = patience // or a busy machine would make a call look long
+	f.pool.scheduler.length = patience // or a busy machine would make a call look long
 	var instances sync.Map
 	var callers sync.WaitGroup
 	for range 32 {
@@ -33,22 +33,22 @@ func TestShortCallsShareAnInstanceForEachProcessor(t *testing.T) {
 }
 
 func TestStuckCallsDoNotBlockOthers(t *testing.T) {
-	for kind, turnLength := range map[string]time.Duration{"loop": longestTurn, "sleep": time.Hour} {
+	for kind, sliceLength := range map[string]time.Duration{"loop": firstSliceLength, "sleep": time.Hour} {
 		t.Run(kind, func(t *testing.T) {
 			q := queue("")
 			q.Concurrency = runtime.GOMAXPROCS(0) + 2
 			f := startGuest(t, goGuest, q)
-			f.pool.rota.length = turnLength // a sleeper must not wait for its turn to lapse
+			f.pool.scheduler.length = sliceLength // a sleeper must not wait for its time slice to expire
 			f.hold(t, q.Concurrency-1, kind)
 			wantDone(t, f.send("ok", ""))
 		})
 	}
 }
 
-func TestLongCallsComputeOnlyInTheirTurn(t *testing.T) {
+func TestLongCallsComputeOnlyInTheirTimeSlice(t *testing.T) {
 	f := startGuest(t, goGuest, queue(""))
-	f.pool.rota.length = time.Millisecond
-	overtime, all := f.pool.rota.next.processors, int64(max(1, runtime.GOMAXPROCS(0)-1))
+	f.pool.scheduler.length = time.Millisecond
+	overtime, all := f.pool.scheduler.next.processors, int64(max(1, runtime.GOMAXPROCS(0)-1))
 	if !overtime.TryAcquire(all) {
 		t.Fatal("overtime is taken")
 	}
@@ -56,7 +56,7 @@ func TestLongCallsComputeOnlyInTheirTurn(t *testing.T) {
 	go func() { outcome <- f.send("compute", "500ms") }()
 	select {
 	case got := <-outcome:
-		t.Fatalf("a long call ran to its end with no turn: %+v", got)
+		t.Fatalf("a long call ran to its end with no time slice: %+v", got)
 	case <-time.After(time.Second):
 	}
 	overtime.Release(all)
@@ -65,8 +65,8 @@ func TestLongCallsComputeOnlyInTheirTurn(t *testing.T) {
 
 func TestATimeoutStandsStillWhileACallWaitsForAProcessor(t *testing.T) {
 	f := startGuest(t, goGuest, queue(""))
-	f.pool.rota.length, f.timeout = time.Millisecond, time.Second
-	overtime, all := f.pool.rota.next.processors, int64(max(1, runtime.GOMAXPROCS(0)-1))
+	f.pool.scheduler.length, f.timeout = time.Millisecond, time.Second
+	overtime, all := f.pool.scheduler.next.processors, int64(max(1, runtime.GOMAXPROCS(0)-1))
 	if !overtime.TryAcquire(all) {
 		t.Fatal("overtime is taken")
 	}
@@ -79,7 +79,7 @@ func TestATimeoutStandsStillWhileACallWaitsForAProcessor(t *testing.T) {
 
 func TestLongCallFinishesBesideEndlessOnes(t *testing.T) {
 	f := startGuest(t, goGuest, queue(""))
-	f.pool.rota.length = time.Millisecond
+	f.pool.scheduler.length = time.Millisecond
 	f.hold(t, runtime.GOMAXPROCS(0), "loop")
 	wantDone(t, f.send("compute", "100ms"))
 }

@@ -88,7 +88,8 @@ func runTrial(size int, cacheDir string) {
 	}
 }
 
-// watchLimits counts processor time and not the clock's, so that a busy machine refuses no plugin.
+// watchLimits ends the trial's process once it passes a limit. It counts processor time, not
+// elapsed time, so that a busy machine does not make a good plugin fail.
 func watchLimits(cpu time.Duration, memory int64) {
 	debug.SetMemoryLimit(memory * 3 / 4) // so that garbage does not count
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}

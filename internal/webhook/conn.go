@@ -41,7 +41,8 @@ type conn struct {
 	idleSince time.Time
 }
 
-// answer is what an outcome needs of a response. One that is ok has only its status.
+// answer is the part of an HTTP response that an outcome needs. The body and Retry-After are kept
+// only for a failure.
 type answer struct {
 	status     int
 	ok         bool // a 2xx that means done
@@ -50,7 +51,8 @@ type answer struct {
 	reusable   bool // the connection is ready for another request
 }
 
-// close may be called from any goroutine. It bypasses TLS, whose farewell can block.
+// close may be called from any goroutine. It closes the socket under TLS, because sending TLS's
+// close_notify can block.
 func (c *conn) close() { _ = c.socket.Close() }
 
 // quiet reports that the server has neither closed the connection nor sent

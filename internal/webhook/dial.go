@@ -39,9 +39,9 @@ func (e proxyError) Error() string {
 var errNoProxyAnswer = errors.New("the proxy gave no HTTP answer")
 
 func newDialer(u, proxy *url.URL, trust config.TLS) dialer {
-	d := dialer{address: addressOf(u), proxy: proxy, tls: securing(u, trust.Client())}
+	d := dialer{address: addressOf(u), proxy: proxy, tls: tlsFor(u, trust.Client())}
 	if proxy != nil {
-		d.proxyTLS = securing(proxy, withSystemRoots(trust))
+		d.proxyTLS = tlsFor(proxy, withSystemRoots(trust))
 	}
 	return d
 }
@@ -53,25 +53,26 @@ func addressOf(u *url.URL) string {
 	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80"))
 }
 
-// securing completes secured for u's host, or returns nil if u is not https.
-func securing(u *url.URL, secured *tls.Config) *tls.Config {
+// tlsFor fills in the TLS settings for u's host, or returns nil if u is not https.
+func tlsFor(u *url.URL, settings *tls.Config) *tls.Config {
 	if u.Scheme != "https" {
 		return nil
 	}
-	secured.ServerName = u.Hostname()
-	secured.NextProtos = []string{"http/1.1"}
-	secured.ClientSessionCache = tls.NewLRUClientSessionCache(1)
-	return secured
+	settings.ServerName = u.Hostname()
+	settings.NextProtos = []string{"http/1.1"}
+	settings.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	return settings
 }
 
-// withSystemRoots is for a token's issuer or a proxy. Either may be public while the webhook
-// is private, so both kinds of authority count.
+// withSystemRoots returns TLS settings that trust the system's authorities as well as
+// webhook.tls.ca. They are for a token server or a proxy, which may be public while the webhook is
+// private.
 func withSystemRoots(trust config.TLS) *tls.Config {
-	secured := trust.Client()
+	settings := trust.Client()
 	if roots, err := x509.SystemCertPool(); err == nil && roots.AppendCertsFromPEM([]byte(trust.CA.Reveal())) {
-		secured.RootCAs = roots
+		settings.RootCAs = roots
 	}
-	return secured
+	return settings
 }
 
 // dial looks the name up anew each time, which is how calls follow a change in DNS.
@@ -96,8 +97,9 @@ func (d *dialer) dial(ctx context.Context) (*conn, error) {
 	return c, nil
 }
 
-// negotiate makes a socket ready for requests. Those for an http URL go to a proxy as
-// they are, since proxies commonly allow a tunnel to port 443 alone.
+// negotiate sets up the layers over a new socket: TLS to the proxy, a tunnel through it, and TLS to
+// the server, each where needed. An http URL gets no tunnel, and its requests go to the proxy as
+// they are, since proxies commonly allow tunnels only to port 443.
 func (d *dialer) negotiate(c *conn) error {
 	if err := c.secure(d.proxyTLS); err != nil {
 		return err
@@ -110,12 +112,12 @@ func (d *dialer) negotiate(c *conn) error {
 	return c.secure(d.tls)
 }
 
-// secure adds a layer of TLS, unless secured is nil.
-func (c *conn) secure(secured *tls.Config) error {
-	if secured == nil {
+// secure adds a layer of TLS, unless settings is nil.
+func (c *conn) secure(settings *tls.Config) error {
+	if settings == nil {
 		return nil
 	}
-	layer := tls.Client(c.stream, secured)
+	layer := tls.Client(c.stream, settings)
 	c.stream = layer
 	return layer.Handshake()
 }
@@ -126,7 +128,8 @@ func (d *dialer) tunnel(stream net.Conn) error {
 	if err := request.Write(stream); err != nil {
 		return err
 	}
-	// The reader swallows nothing of the server's, which in TLS waits for the client to speak.
+	// This buffer cannot read past the proxy's answer: a TLS server sends nothing until the client
+	// does.
 	answer, err := http.ReadResponse(bufio.NewReader(io.LimitReader(stream, maxAnswerHead)), request) //nolint:bodyclose // that would read the tunnel to its end
 	if err != nil {
 		return errNoProxyAnswer

@@ -20,7 +20,7 @@ func FuzzHead(f *testing.F) {
 		var h head
 		h.add("ours", value)
 		h.addAttribute("ce-id", value)
-		h.addForeign(message.Header{Name: name, Value: value})
+		h.addPublisherHeader(message.Header{Name: name, Value: value})
 		lines := bytes.Count(h, []byte("\n"))
 		headers, err := textproto.NewReader(bufio.NewReader(strings.NewReader(string(h) + "\r\n"))).ReadMIMEHeader()
 		if err != nil || len(headers) != lines || lines != 1+2*min(len(value), 1) {

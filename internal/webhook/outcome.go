@@ -1,23 +1,31 @@
 package webhook
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net"
 	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
 	"github.com/valyala/fasthttp"
+	"golang.org/x/net/html"
 
+	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
 )
 
@@ -42,7 +50,8 @@ func tokenless(ctx context.Context, g grant) message.Outcome {
 	return message.Outcome{Kind: message.Refused, Offline: true, Summary: "no token: " + g.failure, Reason: "no token: " + g.failure}
 }
 
-// unconnected is the outcome of a call that got no connection, its deadline's passing included.
+// unconnected is the outcome of a call that got no connection. Running out of time while connecting
+// counts as an unreachable server, not as a slow handler.
 func unconnected(ctx context.Context, err error) message.Outcome {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return abandoned(ctx)
@@ -145,7 +154,8 @@ func kindOf(status int, statuses map[int]message.Kind) message.Kind {
 	return message.Failed
 }
 
-// retryAfter reads seconds or a date. It saturates, and gives 0 for anything else.
+// retryAfter parses a Retry-After header: seconds or a date. A huge value is capped, and a
+// malformed one gives 0.
 func retryAfter(value string, now time.Time) time.Duration {
 	if date, err := http.ParseTime(value); err == nil {
 		return min(max(date.Sub(now), 0), math.MaxInt32*time.Second)
@@ -161,4 +171,160 @@ func oneLine(s string) string {
 // clip returns at most limit bytes of s, as valid UTF-8.
 func clip(s string, limit int) string {
 	return strings.ToValidUTF8(strings.TrimSpace(s[:min(len(s), limit)]), "?")
+}
+
+// causeOf extracts an error message from the body of a failed response, or returns "". Dead letters
+// are grouped and replayed by their reason, and without this every HTTP 500 would look the same.
+//
+// It sniffs the body and ignores Content-Type, since Express labels any string text/html.
+func causeOf(body []byte) string {
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	var compact bytes.Buffer
+	switch {
+	case json.Compact(&compact, body) == nil:
+		return causeInJSON(gjson.ParseBytes(compact.Bytes()))
+	case bytes.HasPrefix(body, []byte("<")):
+		return causeInPage(body)
+	}
+	if line := firstLine(string(body)); utf8.ValidString(line) {
+		return line
+	}
+	return ""
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	return strings.TrimSpace(line)
+}
+
+// causeInJSON understands RFC 9457 and the error formats of the common frameworks. Any other JSON
+// is returned whole.
+func causeInJSON(answer gjson.Result) string {
+	var parts []string
+	if code := answer.Get("code"); code.Type == gjson.String && code.Str != "" || code.Type == gjson.Number {
+		parts = append(parts, "["+code.String()+"]")
+	}
+	if id := answer.Get("requestId").Str; id != "" {
+		parts = append(parts, "(requestId "+id+")")
+	}
+	// The message goes last, as the part that may be long enough to be clipped.
+	if cause := strings.TrimSpace(strings.Join(append(parts, messageIn(answer, 0)), " ")); cause != "" {
+		return cause
+	}
+	if answer.Raw == "{}" || answer.Raw == "[]" || answer.Type == gjson.Null {
+		return ""
+	}
+	return answer.Raw
+}
+
+// messageKeys are where frameworks put an error's text, the more exact ones first: NestJS and
+// Fastify have the status's name in "error", and ASP.NET a stock sentence in "title".
+var messageKeys = [...]string{"detail", "message", "Message", "msg", "error_description", "errors", "error", "reason", "title"}
+
+// messageIn returns a string itself, and of a list or an object the first message that it holds.
+func messageIn(value gjson.Result, depth int) string {
+	const maxDepth = 4 // enough for {"error": {"errors": [{"message": "..."}]}}
+	switch {
+	case depth > maxDepth:
+		return ""
+	case value.IsArray():
+		return messageIn(value.Get("0"), depth+1)
+	case !value.IsObject():
+		return value.Str
+	}
+	for _, key := range messageKeys {
+		member := value.Get(key)
+		if text := messageIn(member, depth+1); text != "" {
+			return text
+		}
+		if key == "errors" && member.IsObject() && member.Raw != "{}" { // complaints by the names of fields
+			return member.Raw
+		}
+	}
+	return ""
+}
+
+// causeInPage returns the first line of a page's stack trace, or else its title, or else its first text.
+func causeInPage(page []byte) string {
+	var title, first, within string
+	for tokens := html.NewTokenizer(bytes.NewReader(page)); ; {
+		switch tokens.Next() {
+		case html.ErrorToken:
+			return cmp.Or(title, first)
+		case html.StartTagToken:
+			name, _ := tokens.TagName()
+			within = string(name)
+		case html.TextToken:
+			switch line := firstLine(string(tokens.Text())); {
+			case line == "" || within == "style" || within == "script":
+			case within == "pre":
+				return line
+			case within == "title":
+				title = cmp.Or(title, line)
+			default:
+				first = cmp.Or(first, line)
+			}
+		default:
+			within = ""
+		}
+	}
+}
+
+// tlsComplaints maps the pages with which nginx and Go's server report a TLS mistake to our words
+// for it. They come with status 400, which is normally permanent and would dead-letter the whole
+// queue, so these are treated as a failure to connect.
+var tlsComplaints = map[string]string{
+	"400 No required SSL certificate was sent":          "the server wants a client certificate",
+	"400 The SSL certificate error":                     "the server refused the client certificate",
+	"400 The plain HTTP request was sent to HTTPS port": "the server wants https",
+	"Client sent an HTTP request to an HTTPS server.":   "the server wants https",
+}
+
+// Shorter text is no secret, and would match all over an answer.
+const shortestSecret = 4
+
+// redactor hides a call's token, the URL's userinfo, path and query, the proxy's userinfo, and
+// the configured headers' values. Error pages repeat them, and dead letters keep error pages.
+type redactor struct {
+	configured *strings.Replacer
+	token      string
+}
+
+func (r redactor) with(token string) redactor {
+	r.token = token
+	return r
+}
+
+func (r redactor) redact(s string) string {
+	if len(r.token) >= shortestSecret { // first, while it is whole
+		s = strings.ReplaceAll(s, r.token, config.Secret(r.token).String())
+	}
+	return r.configured.Replace(s)
+}
+
+func newRedactor(u, proxy *url.URL, headers map[string]config.Secret) redactor {
+	secrets := []string{pathAndQuery(u), u.Path, u.RawPath, u.EscapedPath(), u.RawQuery}
+	for _, values := range u.Query() {
+		secrets = append(secrets, values...)
+	}
+	for _, address := range []*url.URL{u, proxy} {
+		if address != nil && address.User != nil {
+			password, _ := address.User.Password()
+			secrets = append(secrets, address.User.Username(), password, basicCredentials(address.User))
+		}
+	}
+	for _, value := range headers {
+		_, token, _ := strings.Cut(value.Reveal(), " ") // as in "Bearer token"
+		secrets = append(secrets, value.Reveal(), token)
+	}
+
+	// A Replacer takes the first that matches, so the longest go first.
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, secret := range secrets {
+		if len(secret) >= shortestSecret {
+			pairs = append(pairs, secret, config.Secret(secret).String())
+		}
+	}
+	return redactor{configured: strings.NewReplacer(pairs...)}
 }

@@ -19,10 +19,11 @@ const (
 	// follow a name that has moved, and reach the servers that a balancer has gained.
 	maxAge = 30 * time.Second
 
-	// An address is crowded once it has the connections of this many busy queues, which
-	// counts at least minCrowd of them. A call then waits up to maxCrowdWait for one to come
-	// free before it opens another. So hundreds of queues with a backlog share a few hundred
-	// sockets, and yet calls that hang can only delay the others, never shut them out.
+	// An address is crowded once it has crowdingQueues times a queue's concurrency in connections,
+	// or minCrowd if that is more. A call to a crowded address waits up to maxCrowdWait for a
+	// connection to come free, and only then opens another. The limit is soft on purpose: hundreds
+	// of queues with a backlog share a few hundred sockets, yet calls that hang can only delay the
+	// others, never shut them out.
 	crowdingQueues = 32
 	minCrowd       = 512
 	maxCrowdWait   = time.Second
@@ -70,11 +71,15 @@ type pool struct {
 	dialer
 	members int // the mutex of Pools guards it
 
-	mu      sync.Mutex
-	size    int          // places: each is a connection, or a call's right to open one
-	idle    []*conn      // the latest last
-	waiting []chan *conn // calls in a crowd, the earliest first; each is sent a place
-	sweep   *time.Timer  // set while any connection is idle
+	mu sync.Mutex
+	// size counts the places in the pool. A place is an open connection, or a call's right to open
+	// one.
+	size int
+	idle []*conn // the latest last
+	// waiting is the line of calls to a crowded address. Each is sent a connection, or nil for the
+	// right to open one.
+	waiting []chan *conn
+	sweep   *time.Timer // set while any connection is idle
 	closed  bool
 }
 
@@ -177,7 +182,8 @@ func (p *pool) release(c *conn) {
 	}
 }
 
-// closeStale closes what a burst has left behind. Calls take the latest connection, so they would never meet these.
+// closeStale closes the connections that have been idle too long. Calls take the most recently used
+// connection, so nothing else would ever reach those left over from a burst.
 func (p *pool) closeStale() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -143,7 +143,7 @@ func TestAConnectionIsNotLentToAWebhookWithoutItsCertificate(t *testing.T) {
 	}
 }
 
-func TestCallsInACrowdTakeTurnsButAreNeverShutOut(t *testing.T) {
+func TestCallsInACrowdWaitInLineButAreNeverShutOut(t *testing.T) {
 	const crowd = 4
 	hanging := make(chan struct{})
 	address, connections := serveRaw(t, func(p peer) {

@@ -16,14 +16,16 @@ const jsonType = "application/json"
 // that end in +json stay, since servers tell them apart: CloudEvents and JSON:API do.
 var jsonAliases = []string{"application/vnd.masstransit+json", "application/x-json", "text/json", "text/x-json"}
 
-// describeBody adds the headers by which a receiver chooses its parser. They must be true and
-// in words that it knows: a server answers 400 or 415 to a label that does not fit, and where
-// it has no parser Express gives its handler no body, whose 2xx would then lose the message.
+// describeBody adds Content-Type and Content-Encoding, by which a receiver chooses its parser. They
+// must match the body and use names that servers know. A server answers 400 or 415 to a label that
+// does not fit. Worse, Express gives its handler an empty body for a type that it has no parser
+// for, and that handler's 2xx would lose the message.
 func (h *head) describeBody(m *message.Message, withType bool) {
 	f := m.Format()
 	f.Charset = cmp.Or(m.TypeCharset(), f.Charset)
 	otherCharset := f.Charset != "" && f.Charset != message.UTF8
-	// JSON that reads as it stands outweighs its labels, as it does where kzhost reads the body.
+	// A body that is already plain JSON is sent as that, even if the publisher labelled it as
+	// compressed or in another charset. message.Content reads it the same way.
 	if (f.Compressions != nil || otherCharset) && m.MayBeJSON() && message.IsJSON(m.Body) {
 		f.Compressions, f.Unknown = nil, true // so the label is passed on as a property
 		if otherCharset {

@@ -1,6 +1,9 @@
-// Package webhook is the Handler that sends each message to a URL. A call is done
-// only once its answer has ended. Its request is never resent, except once with a
-// new token after a 401, which says that the server did nothing.
+// Package webhook is the Handler that sends each message to a URL. A call is done only once its
+// answer has ended. Its request is never resent, except once with a new token after a 401, which
+// says that the server did nothing.
+//
+// Webhook.send is one call from top to bottom: it takes a connection (pool.go), builds the request
+// (request.go), writes it and reads the answer (conn.go), and judges that (outcome.go).
 package webhook
 
 import (
@@ -103,7 +106,8 @@ func (w *Webhook) sendWithToken(ctx context.Context, m *message.Message) message
 	return outcome
 }
 
-// send makes one request. The status is 0 unless the outcome rests on it.
+// send makes one request. It also returns the HTTP status, or 0 if the outcome did not come from
+// one.
 func (w *Webhook) send(ctx context.Context, m *message.Message, token string) (_ message.Outcome, status int) {
 	c, err := w.pool.get(ctx, w.limits)
 	if err != nil {

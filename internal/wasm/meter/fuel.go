@@ -92,7 +92,8 @@ func (m *module) appendMetered(out []byte, r *reader, burnPass, burnLength []byt
 		case opMemoryInit, opMemoryCopy, opMemoryFill, opTableInit, opTableCopy, opTableFill:
 			out = append(out, burnLength...)
 		case opRefFunc:
-			// Exporting the start function would declare it.
+			// ref.func may name only a function that the module declares, and an export counts as a
+			// declaration. Exporting the start function must not make an invalid module valid.
 			if m.start != nil && index == *m.start && !m.declared[index] {
 				r.fail(errMalformed, "function %d is not declared", index)
 			}

@@ -106,7 +106,8 @@ func (r *reader) alignmentAndOffset() {
 	r.u32()
 }
 
-// checkGlobal refuses an index that the appended globals would make valid.
+// checkGlobal refuses an index past the module's own globals. Once the meter's are appended, that
+// index would be valid, and would let the guest write its own fuel.
 func (m *module) checkGlobal(r *reader, index uint32) {
 	if index >= m.globals {
 		r.fail(errMalformed, "no global %d", index)

@@ -20,16 +20,17 @@ import (
 
 // The exports that metering adds.
 const (
-	// ExportFuel is an i64 global. Zeroing it brings the next look at ExportStop forward.
+	// ExportFuel is an i64 global. Setting it to 0 makes the guest check ExportStop at once.
 	ExportFuel = exportPrefix + "fuel"
 	// ExportStop is an i32 global. Once it is 1, the guest traps when it runs out of fuel.
 	ExportStop = exportPrefix + "stop"
-	// ExportKnock is an i32 global, 0 at first: the number of pages that the guest
-	// asks for when it runs out of fuel. A host that sets it to more than it would
-	// ever grant gets a call in its memory allocator, where it can hold the guest.
+	// ExportKnock is an i32 global, 0 at first: the number of pages by which the guest tries to
+	// grow its memory when it runs out of fuel. This is how the guest calls the host without an
+	// import. The host sets it to more than it would ever grant, recognises that amount in its
+	// memory allocator, and can block the guest there.
 	ExportKnock = exportPrefix + "knock"
-	// ExportStart is the module's start function, if it had one. The host calls
-	// it, since during instantiation nobody could reach ExportStop.
+	// ExportStart is the module's start function, if it had one. The host must call it. Left in
+	// place it would run during instantiation, before the host can reach ExportStop to end it.
 	ExportStart = exportPrefix + "start"
 
 	exportPrefix = "meter:"

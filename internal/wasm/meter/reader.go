@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// reader walks a part of a module. After the first error, which all parts
-// share, every read returns zero and every loop ends.
+// reader decodes a part of a module. All readers of one module share the first error. After it,
+// every read returns zero and every loop ends, so callers check only once.
 type reader struct {
 	data []byte // the module, up to the end of this part
 	pos  int
