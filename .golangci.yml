@@ -44,7 +44,7 @@ linters:
             - github.com/kzhost/kzhost/internal/bom
             - github.com/kzhost/kzhost/internal/config
             - github.com/kzhost/kzhost/internal/sqldb
-        # Of the parts, only topology, deadletter and errkind are imported by another.
+        # Of the parts, only topology, deadletter and errkind are imported by another; a part may import its own subpackages.
         parts:
           list-mode: lax
           files: ["**/internal/{topology,contract,deadletter,errkind,throttle,dedup,outbox,webhook,wasm}/**", "!$test"]
@@ -63,6 +63,7 @@ linters:
             - github.com/kzhost/kzhost/internal/deadletter
             - github.com/kzhost/kzhost/internal/errkind
             - github.com/kzhost/kzhost/internal/wasm/meter
+            - github.com/kzhost/kzhost/internal/contract
             - github.com/kzhost/kzhost/internal/outbox
             - github.com/kzhost/kzhost/internal/dedup
         # The way of a message, and what operators do.

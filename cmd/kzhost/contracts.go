@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/ops"
+	"github.com/kzhost/kzhost/internal/contract/compat"
 )
 
 func (a *app) contractsCommand() *cobra.Command {
@@ -28,7 +28,7 @@ func (a *app) contractsCheckCommand() *cobra.Command {
 		if against == "" && cmd.Flags().Changed("against") { // an unset variable must not skip the comparison
 			return usageError("--against needs a folder")
 		}
-		report, err := ops.CheckContracts(cfg, against)
+		report, err := compat.Check(cfg, against)
 		if err != nil {
 			return err
 		}
@@ -47,7 +47,7 @@ func (a *app) contractsCheckCommand() *cobra.Command {
 	return cmd
 }
 
-func printContractsReport(report ops.ContractsReport, against string) {
+func printContractsReport(report compat.Report, against string) {
 	for _, f := range report.Findings {
 		heading := string(f.Verdict) + ": " + f.File
 		if f.Path != "" {

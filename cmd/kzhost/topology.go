@@ -10,6 +10,7 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/ops"
 	"github.com/kzhost/kzhost/internal/topology"
+	"github.com/kzhost/kzhost/internal/topology/migrate"
 )
 
 func (a *app) topologyCommand() *cobra.Command {
@@ -130,7 +131,7 @@ func (a *app) topologyExportCommand() *cobra.Command {
 }
 
 func (a *app) topologyMigrateCommand() *cobra.Command {
-	var opts topology.MigrateOptions
+	var opts migrate.Options
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "migrate QUEUE",
@@ -150,7 +151,7 @@ func (a *app) topologyMigrateCommand() *cobra.Command {
 					fmt.Fprintln(os.Stderr, "Note:", limit)
 				}
 			}
-			opts.Progress = func(p topology.Progress) {
+			opts.Progress = func(p migrate.Progress) {
 				if p.Total > 0 {
 					bar.set(p.Done, p.Total)
 					return
@@ -177,7 +178,7 @@ func (a *app) topologyMigrateCommand() *cobra.Command {
 	return cmd
 }
 
-func printMigratedQueues(done []topology.Migrated) {
+func printMigratedQueues(done []migrate.Migrated) {
 	for _, m := range done {
 		fmt.Printf("Migrated %s, and moved %s into it.\n", printable(m.Queue, ""), count(m.Messages, "message"))
 		for _, binding := range m.Unlisted {

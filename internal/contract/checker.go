@@ -8,6 +8,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 	"github.com/kzhost/kzhost/internal/timing"
 )
 
@@ -21,11 +22,10 @@ const (
 	membersPerStep = 16
 	// maxRegexValue bounds a value of the format "regex", whose compiling cannot be stopped.
 	maxRegexValue = 8 << 10
-	// keptFailures is how many failures are held in full at a time.
-	keptFailures = 256
 )
 
-var errTooCostly = errors.New("the body takes too many steps to check: make it shallower, or give its schema fewer alternatives")
+// ErrTooCostly means that a check was given up, so the body is neither known to pass nor to fail.
+var ErrTooCostly = errors.New("the body takes too many steps to check: make it shallower, or give its schema fewer alternatives")
 
 // checker is a private copy of a schema, for one check at a time. The library
 // cannot be stopped, keeps every failure and takes exponential time on recursive
@@ -43,7 +43,7 @@ type checker struct {
 func newChecker(root *schema) *checker {
 	k := &checker{elided: &jsonschema.ValidationError{}}
 	copies := map[*schema]*schema{}
-	originals := reachable(root)
+	originals := inspect.Reachable(root)
 	for _, s := range originals {
 		copies[s] = new(schema)
 	}
@@ -53,8 +53,8 @@ func newChecker(root *schema) *checker {
 			*c = *quick
 			continue
 		}
-		*c = mapSubschemas(s, func(sub *schema, r role) *schema {
-			if r == toReferent || r == toMany {
+		*c = inspect.MapSubschemas(s, func(sub *schema, r inspect.Role) *schema {
+			if r == inspect.ToReferent || r == inspect.ToMany {
 				return &schema{Location: sub.Location, Extensions: []jsonschema.SchemaExt{gate{k, copies[sub]}}}
 			}
 			return copies[sub]
@@ -90,7 +90,7 @@ func (k *checker) validate(body any, values, bytes int) error {
 	within := func(limit allowance) error {
 		k.steps = min(baseSteps+stepsPerValue*(values+bytes/bytesPerStep), maxSteps)
 		k.matching, k.failures = limit, 0
-		return stoppable(func() error { return k.root.Validate(body) })
+		return Stoppable(func() error { return k.root.Validate(body) })
 	}
 	allowed := allowanceFor(bytes)
 	if err := within(allowed); !errors.Is(err, errTooSlow) {
@@ -109,11 +109,11 @@ func (k *checker) validate(body any, values, bytes int) error {
 	}
 }
 
-// stoppable runs work that calls the library, which only a panic can stop.
-func stoppable(work func() error) (err error) {
+// Stoppable runs work that calls the library, which only a panic can stop.
+func Stoppable(work func() error) (err error) {
 	defer func() {
 		cause := recover()
-		if stop, _ := cause.(error); errors.Is(stop, errTooCostly) || errors.Is(stop, errTooSlow) || errors.Is(stop, errTooDeep) {
+		if stop, _ := cause.(error); errors.Is(stop, ErrTooCostly) || errors.Is(stop, errTooSlow) || errors.Is(stop, errTooDeep) {
 			err = stop
 		} else if cause != nil {
 			panic(cause)
@@ -124,7 +124,7 @@ func stoppable(work func() error) (err error) {
 
 func (k *checker) spend(steps int) {
 	if k.steps -= steps; k.steps < 0 {
-		panic(errTooCostly)
+		panic(ErrTooCostly)
 	}
 }
 
@@ -141,7 +141,7 @@ func (k *checker) meter(s *schema) *jsonschema.Format {
 			k.spend(len(v) / bytesPerStep)
 			if format.Name == "regex" {
 				if len(v) > maxRegexValue {
-					return errTooCostly
+					return ErrTooCostly
 				}
 				defer k.matching.chargeSince(time.Now())
 			}
@@ -174,7 +174,7 @@ func (g gate) Validate(ctx *jsonschema.ValidatorContext, value any) {
 		return
 	}
 	g.spend(len(ctx.ValueLocation())) // each failure has a copy of its path
-	if g.failures++; held >= keptFailures {
+	if g.failures++; held >= inspect.KeptFailures {
 		err = g.elided
 	}
 	ctx.AddErr(err)

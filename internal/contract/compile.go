@@ -2,12 +2,13 @@ package contract
 
 import (
 	"errors"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 // folderURL stands for the folder, wherever that is.
@@ -41,7 +42,7 @@ func (c *compiler) compile(file string) (*schema, *Finding) {
 	if err != nil {
 		return nil, c.explain(file, err)
 	}
-	for _, s := range reachable(root) {
+	for _, s := range inspect.Reachable(root) {
 		if s.Ref != nil && s.DraftVersion < 2019 { // these drafts ignore what stands beside $ref; the library keeps some of it
 			*s = schema{Ref: s.Ref, Location: s.Location, DraftVersion: s.DraftVersion}
 		}
@@ -53,7 +54,7 @@ func (c *compiler) compile(file string) (*schema, *Finding) {
 		switch {
 		case s.DynamicRef != nil || s.RecursiveRef != nil:
 			return nil, c.invalidAt(file, s.Location, "$dynamicRef and $recursiveRef are not supported", "use $ref")
-		case s.Ref != nil && slices.Contains(closure(s.Ref, inPlace), s):
+		case s.Ref != nil && slices.Contains(inspect.Closure(s.Ref, inspect.InPlace), s):
 			return nil, c.invalidAt(file, s.Location, "$ref leads back to itself for the same value", "recurse only through properties or items")
 		}
 	}
@@ -61,7 +62,7 @@ func (c *compiler) compile(file string) (*schema, *Finding) {
 }
 
 // Load returns the file that a URL means: by its name, by its $id, or by its
-// place beside another file's $id.
+// Load beside another file's $id.
 func (c *compiler) Load(address string) (any, error) {
 	var byID, beside []string
 	wanted, _ := url.PathUnescape(address) // the library has parsed it
@@ -103,18 +104,18 @@ func (c *compiler) explain(file string, err error) *Finding {
 	}
 	if e, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
 		if failure, ok := errors.AsType[*jsonschema.ValidationError](e.Err); ok {
-			v := firstViolation(failure)
-			return c.invalidAt(file, e.URL+v.path, "is not valid JSON Schema: "+v.rule, nextForInvalid(v))
+			v := inspect.FirstViolation(failure)
+			return c.invalidAt(file, e.URL+v.Path, "is not valid JSON Schema: "+v.Rule, nextForInvalid(v))
 		}
 	}
 	return c.invalidAt(file, "", strings.ReplaceAll(err.Error(), folderURL, ""), "correct the schema")
 }
 
-func nextForInvalid(v violation) string {
-	if strings.HasSuffix(v.rule, "valid regex") {
+func nextForInvalid(v inspect.Violation) string {
+	if strings.HasSuffix(v.Rule, "valid regex") {
 		return "write the pattern so that JavaScript's RegExp accepts it with the u flag"
 	}
-	if strings.HasSuffix(v.path, "/type") {
+	if strings.HasSuffix(v.Path, "/type") {
 		return "use one of JSON's types: a date or a bigint, for example, travels as a string"
 	}
 	return "correct it, or name an older draft in $schema"
@@ -130,5 +131,3 @@ func (c *compiler) invalidAt(file, location, problem, next string) *Finding {
 	f.Path = fragment
 	return &f
 }
-
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

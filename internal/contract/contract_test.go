@@ -9,7 +9,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 type files = map[string]string
@@ -56,12 +59,12 @@ func wantError(t *testing.T, err error, part string) {
 
 func TestKeyAndVersionChooseTheFile(t *testing.T) {
 	set := load(t, files{"a.v1.json": "false", "a.v2.json": "false", "b.v2.v2.json": "false", "c.v2.v3.json": "false", "README.md": "", ".gitkeep": ""})
-	for e, file := range map[event]string{
+	for e, file := range map[Event]string{
 		{"a", 1}: "a.v1.json", {"a", 2}: "a.v2.json", {"a.v1", 1}: "a.v1.json", {"a.v2", 2}: "a.v2.json", {"a.v2", 1}: "a.v2.json",
 		{"b.v2", 2}: "b.v2.v2.json", {"b", 2}: "b.v2.v2.json", {"c.v2", 3}: "c.v2.v3.json",
 		{"a", 3}: "", {"a.v3", 3}: "", {"b", 1}: "", {"", 1}: "", {"a.v", 1}: "",
 	} {
-		wantError(t, set.Check(e.key, e.version, []byte("{}")), file)
+		wantError(t, set.Check(e.Key, e.Version, []byte("{}")), file)
 	}
 }
 
@@ -220,7 +223,7 @@ func TestHugeBodiesStayBounded(t *testing.T) {
 func TestFailuresHeldDoNotGrowWithTheBody(t *testing.T) {
 	const n = 50_000
 	set := only(t, `{"type":"array","items":{"$ref":"#"}}`)
-	k := newChecker(set.sorted()[0].schema)
+	k := newChecker(set.All()[0].Schema)
 	body, err := k.decoder.decode([]byte(nested(20, list(n, func(int) string { return "0" }))))
 	must(t, err)
 	var before, after runtime.MemStats
@@ -274,4 +277,20 @@ func BenchmarkCheck(b *testing.B) {
 			}
 		})
 	}
+}
+
+// object returns the schema of an object with those properties.
+func object(properties string) string { return `{"type":"object","properties":{` + properties + `}}` }
+
+func FuzzDecode(f *testing.F) {
+	for _, seed := range []string{order, `[[],{},"\u00e9\n",-1.5e3,null]`, `{1:2}`, `[1,]`, `{"a"}`, `[}`, `{"a":]`, `tru`, `"`, `{"`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		got, err := new(decoder).decode(data)
+		want, reference := jsonschema.UnmarshalJSON(strings.NewReader(string(data)))
+		if err == nil && (reference != nil || inspect.JsonText(got) != inspect.JsonText(want)) {
+			t.Errorf("got %v, want %v (%v)", got, want, reference)
+		}
+	})
 }

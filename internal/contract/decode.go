@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 // The limits of a document, which bound what checking it can cost.
@@ -101,7 +103,7 @@ func (d *decoder) object(depth int) (map[string]any, error) {
 			return nil, err
 		}
 		if len(members) < n { // a handler might read the one that was not checked
-			return nil, d.refuse("has the property %q twice", printableName(name))
+			return nil, d.refuse("has the property %q twice", inspect.PrintableName(name))
 		}
 	}
 	_, err := d.tokens.ReadToken()

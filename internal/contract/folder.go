@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/kzhost/kzhost/internal/bom"
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 const maxFileSize = 4 << 20
@@ -91,7 +92,7 @@ func strandedRef(value any, opaque bool) string {
 		if target, err := url.Parse(ref); opaque && err == nil && !target.IsAbs() && target.Path != "" {
 			return ref
 		}
-		for _, key := range sortedKeys(object) {
+		for _, key := range inspect.SortedKeys(object) {
 			parts = append(parts, object[key])
 		}
 	}

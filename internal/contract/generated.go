@@ -3,6 +3,8 @@ package contract
 import (
 	"net/url"
 	"reflect"
+
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 // standardise rewrites, in place, the habits of schema generators that the standard
@@ -58,12 +60,12 @@ func standardiseKeywords(s map[string]any, namesDraft bool) {
 // subschemasOf returns the objects in a document's schema that are schemas too,
 // and not data, as under const or default.
 func subschemasOf(s map[string]any) (subschemas []map[string]any) {
-	for _, keyword := range sortedKeys(s) {
+	for _, keyword := range inspect.SortedKeys(s) {
 		var values []any
 		switch keyword {
 		case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions":
 			named, _ := s[keyword].(map[string]any)
-			for _, name := range sortedKeys(named) {
+			for _, name := range inspect.SortedKeys(named) {
 				values = append(values, named[name])
 			}
 		case "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "propertyNames", "additionalProperties", "unevaluatedProperties",

@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 // integers is a shortcut past the library's big-number arithmetic, which is a
@@ -19,18 +21,18 @@ type integers struct {
 func withIntegerShortcut(s *schema) *schema {
 	rest := *s
 	rest.Types, rest.Minimum, rest.Maximum, rest.ExclusiveMinimum, rest.ExclusiveMaximum = nil, nil, nil, nil, nil
-	if s.Types == nil || !allowsType(s, integerType) || !twins(&rest, anything, map[[2]*schema]bool{}) {
+	if s.Types == nil || !inspect.AllowsType(s, "integer") || !inspect.Twins(&rest, inspect.Anything) {
 		return s
 	}
 	limits := map[int]int64{-1: math.MinInt64, 1: math.MaxInt64}
-	for side, b := range (shape{jsonType: integerType, all: []*schema{s}}).numbers() {
-		if b.at == nil {
+	for side, b := range inspect.Numbers([]*schema{s}, true) {
+		if b.At == nil {
 			continue
 		}
-		if !b.at.Num().IsInt64() {
+		if !b.At.Num().IsInt64() {
 			return s
 		}
-		limits[side] = b.at.Num().Int64()
+		limits[side] = b.At.Num().Int64()
 	}
 	return &schema{Location: s.Location, Extensions: []jsonschema.SchemaExt{integers{limits[-1], limits[1], s}}}
 }

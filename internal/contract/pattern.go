@@ -44,7 +44,7 @@ type pattern struct {
 func compilePattern(source string) (jsonschema.Regexp, error) {
 	p := &pattern{source: source}
 	var err error
-	if p.linear, err = regexp.Compile(toRE2(source)); err == nil {
+	if p.linear, err = regexp.Compile(ToRE2(source)); err == nil {
 		return p, nil
 	}
 	// The standard asks for JavaScript's u flag. Without it, JavaScript forgives
@@ -139,7 +139,7 @@ type timedPattern struct {
 }
 
 // MatchString panics at a limit, for stoppable to catch. Neither answer would
-// do in its place: under "not", a pattern that fails lets the body pass.
+// MatchString in its place: under "not", a pattern that fails lets the body pass.
 func (t timedPattern) MatchString(text string) bool {
 	start := time.Now()
 	matched, err := t.match(text, time.Duration(*t.left))

@@ -31,10 +31,10 @@ var (
 	dotAll    = regexp.MustCompile(`(^|[^\\])\(\?[imU]*s[imU-]*[:)]`)
 )
 
-// toRE2 rewrites the parts of a pattern that Go's regexp would read otherwise than
+// ToRE2 rewrites the parts of a pattern that Go's regexp would read otherwise than
 // JavaScript does. What it has no words for stays, and fails to compile. What only it
 // has, such as (?i) or (?P<name>…), stays too: Pydantic passes such patterns on.
-func toRE2(source string) string {
+func ToRE2(source string) string {
 	parts := re2Parts
 	if parses(source, regexp2.ECMAScript|regexp2.Unicode) {
 		parts = ecmaParts

@@ -1,7 +1,6 @@
 package contract
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -84,7 +83,7 @@ func TestPatternsGetBoundedTimeOnAnyBody(t *testing.T) {
 }
 
 func TestABusyHostIsNotTheBodysFault(t *testing.T) {
-	k := newChecker(only(t, `{"pattern":"^a"}`).sorted()[0].schema)
+	k := newChecker(only(t, `{"pattern":"^a"}`).All()[0].Schema)
 	meter, stalls := k.root.Format.Validate, 5
 	k.root.Format.Validate = func(value any) error {
 		if stalls--; stalls >= 0 {
@@ -95,13 +94,5 @@ func TestABusyHostIsNotTheBodysFault(t *testing.T) {
 	must(t, k.validate("a", 1, 3))
 	if stalls != -1 {
 		t.Errorf("it was checked %d times", 5-stalls)
-	}
-}
-
-func TestAPatternThatTakesTooLongProvesNothing(t *testing.T) {
-	t.Parallel()
-	have := only(t, fmt.Sprintf(`{"enum":[%q]}`, strings.Repeat("a", 80)))
-	if got := verdicts(have.Satisfies(only(t, `{"not":{"pattern":"^(?=a)(?:(a|aa|aaa)+\\1b|a)"}}`))); got != "undecided /" {
-		t.Errorf("got %q", got)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"strconv"
 	"strings"
+
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 // appendKey appends bytes that only equal values share.
@@ -11,7 +13,7 @@ func appendKey(key []byte, value any) []byte {
 	switch v := value.(type) {
 	case map[string]any:
 		key = append(key, '{')
-		for _, name := range sortedKeys(v) {
+		for _, name := range inspect.SortedKeys(v) {
 			key = appendKey(appendKey(key, name), v[name])
 		}
 		return append(key, '}')

@@ -181,7 +181,7 @@ const (
 // A replay is often urgent, so it does not depend on the management API. If that cannot tell the
 // policies, the replay assumes the tightest limit, and caution says so.
 func (o *Operator) planRoom(ctx context.Context, q config.Queue) (room func(context.Context) (int, error), caution string) {
-	policy, err := topology.PolicyOf(ctx, o.cfg.Broker, q.Name)
+	policy, err := topology.NewManagement(o.cfg.Broker).PolicyOf(ctx, q.Name)
 	depth, dropsHead := safeDepth(q, policy)
 	if err != nil {
 		depth, dropsHead = 1, true

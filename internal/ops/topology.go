@@ -8,6 +8,7 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/topology"
+	"github.com/kzhost/kzhost/internal/topology/migrate"
 )
 
 // PlanTopology returns how the broker differs from the file, and changes nothing.
@@ -45,10 +46,10 @@ func (o *Operator) ExportTopology(user, version string) topology.Definitions {
 }
 
 // MigrateQueue redeclares a queue and its DLQ as the file has them, keeping every message.
-func (o *Operator) MigrateQueue(ctx context.Context, name string, opts topology.MigrateOptions) ([]topology.Migrated, error) {
+func (o *Operator) MigrateQueue(ctx context.Context, name string, opts migrate.Options) ([]migrate.Migrated, error) {
 	q, ok := o.cfg.Queue(name)
 	if !ok {
 		return nil, errkind.NotFound(fmt.Errorf("%s has no queue %q; a DLQ is migrated with its work queue, so name that", o.cfg.Path, name))
 	}
-	return topology.Migrate(ctx, o.cfg, o.dialer, q, opts)
+	return migrate.Run(ctx, o.cfg, o.dialer, q, opts)
 }

@@ -42,7 +42,6 @@ func save(t *testing.T, dir, name, text string) string {
 }
 
 func TestPluginsPageWorksOutsideTheCheckout(t *testing.T) {
-	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "notes")
 	must(t, New(dir))
 	save(t, dir, "main.go", codeBlock(t, "go", 1))
@@ -67,6 +66,7 @@ func TestPluginsPageWorksOutsideTheCheckout(t *testing.T) {
 		}
 		return message.Rows{Columns: []string{"count"}, Values: [][]message.Value{{[]byte("2")}}}, nil
 	}
+	t.Setenv("XDG_CACHE_HOME", t.TempDir()) // for the compiled plugin; Go's own cache is no longer needed
 	plugin, err := wasm.Load(t.Context(), q, query, slog.New(slog.DiscardHandler))
 	must(t, err)
 	defer plugin.Close()

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/kzhost/kzhost/internal/broker"
 )
 
 func TestExchangeWithAnAlternateIsTakenAsItIsUnlessItsTypeDiffers(t *testing.T) {
@@ -32,4 +34,11 @@ func TestExchangeWithAnAlternateIsTakenAsItIsUnlessItsTypeDiffers(t *testing.T) 
 			}
 		})
 	}
+}
+
+func TestRoutinePassLeavesAnUnconsumedQueueUnboundInMidMigration(t *testing.T) {
+	cfg, conn := connect(t, "queues: [{name: q, type: classic, dead-letter: false, bind: [a]}]")
+	must(t, conn.DeclareQueue(BacklogOf("q"), nil))
+	wantError(t, Of(cfg).declare(conn, true), "is being migrated")
+	wantError(t, conn.Publish(t.Context(), []*broker.Publishing{{Exchange: "krizaka.events", Key: "a"}})[0], "no queue is bound")
 }

@@ -51,6 +51,12 @@ func mismatchIn(err error) (Mismatch, bool) {
 	return m, true
 }
 
+// IsMismatch reports whether the broker refused a declaration because the thing exists with other settings.
+func IsMismatch(err error) bool {
+	_, differs := mismatchIn(err)
+	return differs
+}
+
 // brokerValue returns the broker's value as an argument, given the one that it refused.
 func (m Mismatch) brokerValue(refused any) any {
 	text := strings.TrimSuffix(strings.TrimPrefix(m.Broker, "'"), "'")
@@ -68,9 +74,9 @@ func (m Mismatch) brokerValue(refused any) any {
 	return text
 }
 
-// compare returns how an existing queue differs from q, and the arguments that it
+// CompareQueue returns how an existing queue differs from q, and the arguments that it
 // has. The broker names one mismatch at a time, so each is adopted and it is asked again.
-func compare(conn *broker.Conn, q Queue) (mismatches []Mismatch, actual broker.Table, err error) {
+func CompareQueue(conn *broker.Conn, q Queue) (mismatches []Mismatch, actual broker.Table, err error) {
 	actual = maps.Clone(q.Arguments)
 	for {
 		err := conn.DeclareQueue(q.Name, actual)
@@ -121,22 +127,23 @@ func (q Queue) remedy(m Mismatch) string {
 	switch {
 	case q.Entry == "":
 		return "delete it from the broker once it is empty"
-	case q.Entry != q.Name && m.Name != argType:
+	case q.Entry != q.Name && m.Name != ArgType:
 		setting = "leave it to its owner with dead-letter.declare: false"
 	case !strings.HasPrefix(m.Name, "x-"):
 		setting = "leave it to its owner with declare: false"
 	case q.Entry != q.Name:
 		setting = "set dead-letter.type"
-	case m.Name == argType:
+	case m.Name == ArgType:
 		setting = "set type"
 	case m.Broker == absent:
 		setting = "set it to null under arguments"
-	case m.Name == argDeadLetterExchange && m.File != absent && m.Broker != quoted(""):
+	case m.Name == ArgDeadLetterExchange && m.File != absent && m.Broker != quoted(""):
 		setting = "set exchanges.dead-letter to " + m.Broker
 	}
-	return fmt.Sprintf("to keep the queue as it is, %s; to change it and keep its messages, run `%s`", setting, q.migrateCommand())
+	return fmt.Sprintf("to keep the queue as it is, %s; to change it and keep its messages, run `%s`", setting, q.MigrateCommand())
 }
 
-func (q Queue) migrateCommand() string {
+// MigrateCommand returns the command that migrates the queue.
+func (q Queue) MigrateCommand() string {
 	return "kzhost topology migrate " + q.Entry
 }

@@ -13,11 +13,11 @@ func TestAdviceForKeepingAQueueWorks(t *testing.T) {
 		advice, followed string
 	}{
 		"default exchange for dead letters": {
-			"q", broker.Table{argType: "quorum", argDeadLetterExchange: "", argDeadLetterKey: "q.dlq"},
+			"q", broker.Table{ArgType: "quorum", ArgDeadLetterExchange: "", ArgDeadLetterKey: "q.dlq"},
 			"set it under arguments", "arguments: {x-dead-letter-exchange: ''}",
 		},
 		"DLQ with a TTL": {
-			"q.dlq", broker.Table{argType: "quorum", "x-message-ttl": int64(60000)},
+			"q.dlq", broker.Table{ArgType: "quorum", "x-message-ttl": int64(60000)},
 			"with dead-letter.declare: false", "dead-letter: {declare: false}",
 		},
 	} {

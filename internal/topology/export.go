@@ -72,14 +72,14 @@ type Permission struct {
 }
 
 // Export returns all that the file declares, with every wait queue and lock that
-// it may come to need, a policy for each DLQ, and the least that user must be permitted.
+// Export may come to need, a policy for each DLQ, and the least that user must be permitted.
 // Version is the broker's, or "" if it is not known.
 func Export(cfg *config.Config, user, version string) Definitions {
 	t, vhost := Of(cfg), broker.AccountOf(cfg.Broker).Vhost
 	t.Queues = append(t.Queues, onDemand(cfg)...)
 	for _, q := range cfg.Queues {
 		if q.DeadLetter != nil {
-			t.Queues = append(t.Queues, Queue{Name: broker.LockQueue(q.DeadLetter.Queue), Arguments: broker.Table{argType: config.Classic}})
+			t.Queues = append(t.Queues, Queue{Name: broker.LockQueue(q.DeadLetter.Queue), Arguments: broker.Table{ArgType: config.Classic}})
 		}
 	}
 	d := Definitions{Exchanges: []ExchangeDefinition{}, Queues: []QueueDefinition{}, Bindings: []BindingDefinition{}, Policies: dlqPolicies(cfg, vhost)}
@@ -116,7 +116,7 @@ func dlqPolicies(cfg *config.Config, vhost string) []Policy {
 		if d := q.DeadLetter; d != nil && d.Type == config.Quorum {
 			policies = append(policies, Policy{
 				Vhost: vhost, Name: "kzhost." + d.Queue, Pattern: exactly([]string{d.Queue}), ApplyTo: "queues", Priority: -1,
-				Definition: map[string]int{"delivery-limit": noDeliveryLimit},
+				Definition: map[string]int{"delivery-limit": NoDeliveryLimit},
 			})
 		}
 	}
@@ -170,7 +170,7 @@ func (n *needs) addLooking(cfg *config.Config, version string) {
 			names = append(names, q.DeadLetter.Queue)
 		}
 		for _, name := range slices.Clone(names) {
-			names = append(names, detourOf(name).backlog) // which tells that a migration is under way
+			names = append(names, BacklogOf(name)) // which tells that a migration is under way
 		}
 		if len(q.Handlers()) > 0 {
 			for _, wait := range WaitQueues(q) {
@@ -187,7 +187,7 @@ func (n *needs) addDeclaring(d Definitions) {
 	}
 	for _, q := range d.Queues {
 		n.configure = append(n.configure, q.Name)
-		if exchange, ok := q.Arguments[argDeadLetterExchange].(string); ok {
+		if exchange, ok := q.Arguments[ArgDeadLetterExchange].(string); ok {
 			n.read, n.write = append(n.read, q.Name), append(n.write, cmp.Or(exchange, defaultExchange))
 		}
 	}

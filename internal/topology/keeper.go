@@ -19,7 +19,7 @@ import (
 const repairInterval = 30 * time.Second
 
 // Keeper declares a topology again whenever part of it may be gone. It has a
-// connection of its own, which no alarm blocks.
+// Keeper of its own, which no alarm blocks.
 type Keeper struct {
 	dial     func() (*broker.Conn, error)
 	log      *slog.Logger
@@ -89,14 +89,9 @@ func (k *Keeper) Repair(ctx context.Context) error {
 }
 
 // Try declares t once, without keeping it, and returns all that the broker refused. It binds
-// only if no exchange or queue was refused, since a binding starts to route at once.
+// Try if no exchange or queue was refused, since a binding starts to route at once.
 func (k *Keeper) Try(t Topology) error {
-	unbound := t
-	unbound.Bindings = nil
-	if err := k.declare(unbound, false); err != nil {
-		return err
-	}
-	return k.declare(t, false)
+	return k.withConn(t.declareThenBind)
 }
 
 // Check returns what Try would be refused for, as far as that can be known without leaving anything declared.

@@ -42,28 +42,28 @@ type planner struct {
 	Topology
 	Plan
 	conn    *broker.Conn
-	missing map[destination]bool
+	missing map[Destination]bool
 
 	// These are nil without a management-url.
-	queues    map[string]listedQueue
+	queues    map[string]ListedQueue
 	exchanges []ExchangeDefinition
-	bindings  map[destination][]broker.Binding
+	bindings  map[Destination][]broker.Binding
 }
 
 // Compare returns how the broker differs from a file, and changes nothing.
 func Compare(ctx context.Context, cfg *config.Config, conn *broker.Conn) (_ Plan, err error) {
-	p := planner{Topology: Of(cfg), Plan: Plan{Differences: []Difference{}, Unknown: []string{}}, conn: conn, missing: map[destination]bool{}}
+	p := planner{Topology: Of(cfg), Plan: Plan{Differences: []Difference{}, Unknown: []string{}}, conn: conn, missing: map[Destination]bool{}}
 	if p.Passive {
 		p.Queues = append(p.Queues, onDemand(cfg)...)
 	}
-	if api := newManagement(cfg.Broker); api != nil {
+	if api := NewManagement(cfg.Broker); api != nil {
 		if p.queues, err = api.queues(ctx); err != nil {
 			return Plan{}, err
 		}
 		if p.exchanges, err = api.exchanges(ctx); err != nil {
 			return Plan{}, err
 		}
-		if p.bindings, err = api.bindings(ctx); err != nil {
+		if p.bindings, err = api.Bindings(ctx); err != nil {
 			return Plan{}, err
 		}
 	}
@@ -87,7 +87,7 @@ func Compare(ctx context.Context, cfg *config.Config, conn *broker.Conn) (_ Plan
 func (p *planner) settle(kind, name string, foreign bool, err error) error {
 	switch {
 	case broker.IsNotFound(err):
-		p.missing[destination{kind, name}] = true
+		p.missing[Destination{kind, name}] = true
 		p.add(Difference{State: Missing, Kind: kind, Name: name, Remedy: p.whoDeclares(foreign)})
 	case broker.IsForbidden(err):
 		p.unknown("the types and arguments of what this user may not configure; set broker.management-url to compare them")
@@ -133,13 +133,13 @@ func (p *planner) compareExchange(e Exchange) error {
 
 func (p *planner) compareQueue(q Queue) error {
 	if q.Entry != "" && beingMigrated(p.conn, q.Name) {
-		p.add(Difference{State: Migrating, Kind: "queue", Name: q.Name, Remedy: fmt.Sprintf("if `%s` is not running, run it again", q.migrateCommand())})
+		p.add(Difference{State: Migrating, Kind: "queue", Name: q.Name, Remedy: fmt.Sprintf("if `%s` is not running, run it again", q.MigrateCommand())})
 		return nil
 	}
 	var mismatches []Mismatch
 	_, err := p.conn.QueueState(q.Name)
 	if err == nil && !q.Foreign {
-		mismatches, _, err = compare(p.conn, q)
+		mismatches, _, err = CompareQueue(p.conn, q)
 	}
 	if broker.IsForbidden(err) && p.queues != nil {
 		listed, exists := p.queues[q.Name]
@@ -154,10 +154,10 @@ func (p *planner) compareQueue(q Queue) error {
 	return err
 }
 
-func (l listedQueue) mismatches(q Queue) (all []Mismatch) {
-	actual := overlay(tableOf(l.Arguments), config.Arguments{argType: l.Type})
-	if q.Arguments[argType] == nil {
-		delete(actual, argType) // the file leaves it to the vhost
+func (l ListedQueue) mismatches(q Queue) (all []Mismatch) {
+	actual := overlay(tableOf(l.Arguments), config.Arguments{ArgType: l.Type})
+	if q.Arguments[ArgType] == nil {
+		delete(actual, ArgType) // the file leaves it to the vhost
 	}
 	names := maps.Clone(actual)
 	maps.Copy(names, q.Arguments)
@@ -183,21 +183,21 @@ func (p *planner) compareBindings(q Queue) {
 	if slices.ContainsFunc(p.Differences, func(d Difference) bool { return d.State == Migrating && d.Name == q.Name }) {
 		return
 	}
-	to := destination{"queue", q.Name}
+	to := Destination{"queue", q.Name}
 	actual := p.bindings[to]
 	for _, b := range p.Bindings {
 		switch {
-		case b.Queue != q.Name || len(without([]broker.Binding{b.Binding}, actual)) == 0:
-		case p.bindings != nil || p.missing[to] || p.missing[destination{"exchange", b.Exchange}]:
-			p.add(Difference{State: Missing, Kind: "binding", Name: describe(b.Binding), Remedy: p.whoDeclares(b.Foreign)})
+		case b.Queue != q.Name || len(BindingsWithout([]broker.Binding{b.Binding}, actual)) == 0:
+		case p.bindings != nil || p.missing[to] || p.missing[Destination{"exchange", b.Exchange}]:
+			p.add(Difference{State: Missing, Kind: "binding", Name: DescribeBinding(b.Binding), Remedy: p.whoDeclares(b.Foreign)})
 		}
 	}
 	if p.bindings == nil && !p.missing[to] {
 		p.unknown("missing and stale bindings, since AMQP cannot list any; set broker.management-url to compare them")
 	}
 	if !q.Foreign {
-		for _, b := range without(actual, p.bindingsOf(q.Name)) {
-			p.add(Difference{State: Stale, Kind: "binding", Name: describe(b), Remedy: "kzhost never unbinds, so list it under bind, or remove it from the broker"})
+		for _, b := range BindingsWithout(actual, p.BindingsOf(q.Name)) {
+			p.add(Difference{State: Stale, Kind: "binding", Name: DescribeBinding(b), Remedy: "kzhost never unbinds, so list it under bind, or remove it from the broker"})
 		}
 	}
 }

@@ -1,6 +1,6 @@
 // Package topology says which exchanges, queues and bindings kzhost.yaml implies,
-// compares them with the broker's, and keeps them declared. Only Migrate ever
-// deletes one.
+// compares them with the broker's, and keeps them declared. It deletes nothing
+// that the file names; only package migrate does.
 package topology
 
 import (
@@ -11,17 +11,21 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 )
 
+// The arguments of a queue that kzhost sets.
 const (
-	argType               = "x-queue-type"
-	argDeadLetterExchange = "x-dead-letter-exchange"
-	argDeadLetterKey      = "x-dead-letter-routing-key"
-	argDeadLetterStrategy = "x-dead-letter-strategy"
-	argDeliveryLimit      = "x-delivery-limit"
-	argOverflow           = "x-overflow"
+	ArgType               = "x-queue-type"
+	ArgDeadLetterExchange = "x-dead-letter-exchange"
+	ArgDeadLetterKey      = "x-dead-letter-routing-key"
+	ArgDeadLetterStrategy = "x-dead-letter-strategy"
+	ArgDeliveryLimit      = "x-delivery-limit"
+	ArgOverflow           = "x-overflow"
 )
 
-// noDeliveryLimit stands in for -1, which only RabbitMQ 4 takes for none.
-const noDeliveryLimit = math.MaxInt32
+// RejectPublish is the overflow under which a full queue refuses a message, and does not drop its oldest.
+const RejectPublish = "reject-publish"
+
+// NoDeliveryLimit stands in for -1, which only RabbitMQ 4 takes for none.
+const NoDeliveryLimit = math.MaxInt32
 
 // Topology is all that a file implies for the broker, but the wait queues.
 type Topology struct {
@@ -69,7 +73,7 @@ func Of(cfg *config.Config) Topology {
 	for _, q := range cfg.Queues {
 		if d := q.DeadLetter; d != nil {
 			t.addExchange(Exchange{Name: d.Exchange, Kind: "direct", AnyKind: true, Foreign: !d.Declare, Origin: q.Origin})
-			t.Queues = append(t.Queues, Queue{Name: d.Queue, Arguments: broker.Table{argType: d.Type}, Foreign: !d.Declare, Origin: q.Origin, Entry: q.Name, Unconsumed: !q.Consumed()})
+			t.Queues = append(t.Queues, Queue{Name: d.Queue, Arguments: broker.Table{ArgType: d.Type}, Foreign: !d.Declare, Origin: q.Origin, Entry: q.Name, Unconsumed: !q.Consumed()})
 			t.Bindings = append(t.Bindings, Binding{broker.Binding{Queue: d.Queue, Exchange: d.Exchange, Key: d.Key, Arguments: broker.Table{}}, !d.Declare, q.Origin})
 		}
 		t.Queues = append(t.Queues, Queue{Name: q.Name, Arguments: argumentsOf(q), Foreign: !q.Declare, Origin: q.Origin, Entry: q.Name, Unconsumed: !q.Consumed()})
@@ -89,13 +93,13 @@ func Of(cfg *config.Config) Topology {
 }
 
 func argumentsOf(q config.Queue) broker.Table {
-	arguments := broker.Table{argType: q.Type}
+	arguments := broker.Table{ArgType: q.Type}
 	if q.DeadLetter != nil {
-		arguments[argDeadLetterExchange], arguments[argDeadLetterKey] = q.DeadLetter.Exchange, q.DeadLetter.Key
+		arguments[ArgDeadLetterExchange], arguments[ArgDeadLetterKey] = q.DeadLetter.Exchange, q.DeadLetter.Key
 	}
 	if q.OrderBy != nil && q.Type == config.Quorum {
 		// A republish would reset the count of deliveries, but also lose the order.
-		arguments[argDeliveryLimit] = int64(noDeliveryLimit)
+		arguments[ArgDeliveryLimit] = int64(NoDeliveryLimit)
 	}
 	return overlay(arguments, q.Arguments)
 }
@@ -118,8 +122,8 @@ func (t *Topology) addExchange(e Exchange) {
 	}
 }
 
-// bindingsOf returns the bindings that the file lists for a queue.
-func (t Topology) bindingsOf(queue string) (bindings []broker.Binding) {
+// BindingsOf returns the bindings that the file lists for a queue.
+func (t Topology) BindingsOf(queue string) (bindings []broker.Binding) {
 	for _, b := range t.Bindings {
 		if b.Queue == queue {
 			bindings = append(bindings, b.Binding)

@@ -43,6 +43,8 @@ func connect(t *testing.T, file string, env ...string) (*config.Config, *broker.
 	return cfg, conn
 }
 
+func urlOf(cfg *config.Config) string { return cfg.Broker.URLs[0].Reveal() }
+
 func wantError(t *testing.T, err error, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -145,7 +147,7 @@ func TestEveryMismatchIsFoundOverAMQP(t *testing.T) {
 		"x-queue-type": "classic", "x-max-length": int32(5), "x-message-ttl": int32(9000), "x-single-active-consumer": true,
 		"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "7",
 	}))
-	mismatches, _, err := compare(conn, Of(cfg).Queues[1])
+	mismatches, _, err := CompareQueue(conn, Of(cfg).Queues[1])
 	must(t, err)
 	var got []string
 	for _, m := range mismatches {
@@ -160,32 +162,11 @@ func TestEveryMismatchIsFoundOverAMQP(t *testing.T) {
 	}
 }
 
-func TestMigrationThatCouldLoseMessagesIsRefusedBeforeItBegins(t *testing.T) {
-	for arguments, want := range map[string]string{
-		"x-max-length: 1":          "it holds 2 messages",
-		"x-max-length-bytes: 1000": "reject-publish",
-		"x-queue-type: stream":     "a stream",
-		"x-queue-mode: lazy":       "invalid arg",
-	} {
-		t.Run(arguments, func(t *testing.T) {
-			cfg, conn := connect(t, "queues: [{name: q, arguments: {"+arguments+"}}]")
-			must(t, conn.DeclareQueue("q", nil))
-			for _, err := range conn.Publish(t.Context(), []*broker.Publishing{{Key: "q"}, {Key: "q"}}) {
-				must(t, err)
-			}
-			_, err := Migrate(t.Context(), cfg, broker.NewDialer(cfg.Broker), cfg.Queues[0], MigrateOptions{
-				TrustFile: true, Progress: func(p Progress) { t.Errorf("it began: %+v", p) },
-			})
-			wantError(t, err, want)
-		})
-	}
-}
-
 func TestQueuesThatShareDeadLetterArgumentsKeepThemAndGetTheirOwnLetters(t *testing.T) {
 	const kept = "webhook: 'http://127.0.0.1:1', arguments: {x-dead-letter-exchange: amq.fanout, x-dead-letter-routing-key: dead}"
 	cfg, conn := connect(t, "queues: [{name: a, "+kept+"}, {name: b, "+kept+"}]")
 	for _, name := range []string{"a", "b"} {
-		must(t, conn.DeclareQueue(name, broker.Table{argType: "quorum", argDeadLetterExchange: "amq.fanout", argDeadLetterKey: "dead"}))
+		must(t, conn.DeclareQueue(name, broker.Table{ArgType: "quorum", ArgDeadLetterExchange: "amq.fanout", ArgDeadLetterKey: "dead"}))
 	}
 	must(t, Of(cfg).Declare(conn))
 	route := cfg.Queues[0].DeadLetter

@@ -24,7 +24,7 @@ func ladder() [9]rung {
 }
 
 // WaitQueue returns the queue in which a message of q spends delay, or as much of
-// it as one rung of the ladder covers.
+// WaitQueue as one rung of the ladder covers.
 func WaitQueue(q config.Queue, delay time.Duration) Queue {
 	longest := ladder()[0]
 	for _, r := range ladder() {
@@ -53,13 +53,13 @@ func (r rung) queue(q config.Queue) Queue {
 		Name:   q.Name + ".wait." + r.name,
 		Origin: q.Origin,
 		Arguments: broker.Table{
-			argType:               config.Quorum,
+			ArgType:               config.Quorum,
 			"x-message-ttl":       r.ttl.Milliseconds(),
-			argDeadLetterExchange: "",
-			argDeadLetterKey:      q.Name,
+			ArgDeadLetterExchange: "",
+			ArgDeadLetterKey:      q.Name,
 			// Without both of these, the way back is at most once.
-			argDeadLetterStrategy: "at-least-once",
-			argOverflow:           rejectPublish,
+			ArgDeadLetterStrategy: "at-least-once",
+			ArgOverflow:           RejectPublish,
 		},
 	}
 }

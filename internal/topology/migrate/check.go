@@ -1,6 +1,7 @@
-package topology
+package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/timing"
+	"github.com/kzhost/kzhost/internal/topology"
 )
 
 const (
@@ -20,8 +22,6 @@ const (
 
 	argMaxLength = "x-max-length"
 	argMaxBytes  = "x-max-length-bytes"
-
-	rejectPublish = "reject-publish"
 )
 
 // check reports whether the queue needs migrating, and refuses what would not be
@@ -30,7 +30,7 @@ func (m *migration) check(ctx context.Context) (needed bool, err error) {
 	if err := m.look(); err != nil {
 		return false, err
 	}
-	if begun, err := findMigration(m.conn, m.queue.Name); err != nil || !m.differs && !begun {
+	if begun, err := topology.FindMigration(m.conn, m.queue.Name); err != nil || !m.differs && !begun {
 		return false, err
 	}
 	if m.api == nil && !m.TrustFile {
@@ -57,18 +57,18 @@ func (m *migration) check(ctx context.Context) (needed bool, err error) {
 }
 
 // checkShape refuses a change of arguments that could not keep every message.
-func checkShape(q Queue, actual broker.Table, depth int) error {
+func checkShape(q topology.Queue, actual broker.Table, depth int) error {
 	limit, limited := q.Arguments[argMaxLength].(int64)
-	dropsOldest := q.Arguments[argOverflow] != rejectPublish
+	dropsOldest := q.Arguments[topology.ArgOverflow] != topology.RejectPublish
 	switch {
-	case actual[argType] == "stream", q.Arguments[argType] == "stream":
+	case actual[topology.ArgType] == "stream", q.Arguments[topology.ArgType] == "stream":
 		return errors.New("a stream cannot be migrated; give the queue another name in the file")
 	case len(detourOf(q.Name).arrivals) > broker.MaxName:
 		return errors.New("its name is too long to make the names of a detour from; give it another name in the file")
 	case limited && int64(depth) > limit:
 		return fmt.Errorf("it holds %d messages, and the file limits it to %d; let its consumers work it down, or raise %s", depth, limit, argMaxLength)
 	case q.Arguments[argMaxBytes] != nil && dropsOldest:
-		return fmt.Errorf("with %s the new queue could drop messages unseen; add %s: reject-publish, or set the limit by a policy afterwards", argMaxBytes, argOverflow)
+		return fmt.Errorf("with %s the new queue could drop messages unseen; add %s: reject-publish, or set the limit by a policy afterwards", argMaxBytes, topology.ArgOverflow)
 	}
 	return nil
 }
@@ -90,11 +90,11 @@ func (m *migration) rehearse() error {
 func (m *migration) findBindings(ctx context.Context) error {
 	var found []broker.Binding
 	if m.api != nil {
-		all, err := m.api.bindings(ctx)
+		all, err := m.api.Bindings(ctx)
 		if err != nil {
 			return err
 		}
-		for _, to := range []destination{{"queue", m.queue.Name}, {"exchange", m.detour.fork}} {
+		for _, to := range []topology.Destination{{Kind: "queue", Name: m.queue.Name}, {Kind: "exchange", Name: m.detour.fork}} {
 			for _, b := range all[to] {
 				if b.Queue = m.queue.Name; b.Exchange != m.detour.fork && b.Exchange != m.detour.inlet {
 					found = append(found, b)
@@ -102,7 +102,7 @@ func (m *migration) findBindings(ctx context.Context) error {
 			}
 		}
 	}
-	m.bindings = without(append(found, m.listed...), nil)
+	m.bindings = topology.BindingsWithout(append(found, m.listed...), nil)
 	return nil
 }
 
@@ -128,7 +128,7 @@ func (m *migration) requireUnused(ctx context.Context) error {
 		return nil
 	}
 	return insist(ctx, statisticsLag, func() error {
-		q, err := m.api.queue(ctx, m.queue.Name)
+		q, err := m.api.Queue(ctx, m.queue.Name)
 		switch {
 		case err != nil:
 			return err
@@ -155,9 +155,9 @@ func (m *migration) requireUnbound(ctx context.Context) error {
 	if m.api == nil {
 		return nil
 	}
-	all, err := m.api.bindings(ctx)
-	if left := all[destination{"queue", m.queue.Name}]; len(left) > 0 {
-		return refusal("its binding " + describe(left[0]) + " was made again or could not be removed; stop what declares it, or remove it by hand")
+	all, err := m.api.Bindings(ctx)
+	if left := all[topology.Destination{Kind: "queue", Name: m.queue.Name}]; len(left) > 0 {
+		return refusal("its binding " + topology.DescribeBinding(left[0]) + " was made again or could not be removed; stop what declares it, or remove it by hand")
 	}
 	return err
 }
@@ -166,12 +166,58 @@ func (m *migration) requireUnbound(ctx context.Context) error {
 func insist(ctx context.Context, patience time.Duration, try func() error) error {
 	for deadline := time.Now().Add(patience); ; {
 		err := try()
-		_, refused := errors.AsType[refusal](err)
-		if !refused && !errors.Is(err, broker.ErrBeingRead) || time.Now().After(deadline) {
+		if !isRefusal(err) && !errors.Is(err, broker.ErrBeingRead) || time.Now().After(deadline) {
 			return err
 		}
 		if !timing.Sleep(ctx, 250*time.Millisecond) {
 			return ctx.Err()
 		}
 	}
+}
+
+// checkPolicy refuses a policy under which a queue with those arguments would drop messages when full.
+func (m *migration) checkPolicy(ctx context.Context, queue string, arguments broker.Table) error {
+	policy, err := m.api.PolicyOf(ctx, queue)
+	if dropsWhenFull(policy, arguments) {
+		return refusal(fmt.Sprintf("under its policy, %q drops messages when it is full; give the policy overflow: %s, or lift the limit until the migration is over",
+			queue, topology.RejectPublish))
+	}
+	return err
+}
+
+// checkDetourPolicies refuses a policy that would shorten or expire the queues that hold the messages.
+func (m *migration) checkDetourPolicies(ctx context.Context) error {
+	for _, queue := range []string{m.detour.backlog, m.detour.arrivals} {
+		policy, err := m.api.PolicyOf(ctx, queue)
+		if err != nil {
+			return err
+		}
+		for _, setting := range []string{"message-ttl", "expires", "max-length", "max-length-bytes"} {
+			if policy[setting] != nil {
+				return refusal(fmt.Sprintf("a policy sets %s on %q, where its messages would wait; keep that name out of the policy's pattern", setting, queue))
+			}
+		}
+	}
+	return nil
+}
+
+// dropsWhenFull leaves out x-max-length, which refillFrom keeps to. Where a policy and
+// an argument disagree on overflow, brokers differ in which wins, so that counts as dropping.
+func dropsWhenFull(policy map[string]any, arguments broker.Table) bool {
+	byPolicy, byArgument := broker.Text(policy["overflow"]), broker.Text(arguments[topology.ArgOverflow])
+	rejects := cmp.Or(byPolicy, byArgument) == topology.RejectPublish && cmp.Or(byArgument, byPolicy) == topology.RejectPublish
+	limited := policy["max-length"] != nil || policy["max-length-bytes"] != nil || byPolicy != "" && arguments[argMaxBytes] != nil
+	return limited && !rejects
+}
+
+// refusal says why the old queue must not be deleted, and what to do about it.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+// isRefusal reports whether err is a reason to leave the old queue, and not a failure on the way.
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[refusal](err)
+	_, unlisted := errors.AsType[topology.UnlistedError](err)
+	return refused || unlisted
 }

@@ -1,4 +1,4 @@
-package topology
+package migrate
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/testenv"
+	"github.com/kzhost/kzhost/internal/topology"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 func migratable(t *testing.T) (*config.Config, *broker.Conn) {
 	t.Helper()
 	old, conn := connect(t, asClassic)
-	must(t, Of(old).Declare(conn))
+	must(t, topology.Of(old).Declare(conn))
 	publish(t, conn, nil)
 	publish(t, conn, nil)
 	return load(t, urlOf(old), asQuorum, "KZHOST_BROKER_MANAGEMENT_URL="+testenv.ManagementURL(t)), conn
@@ -43,7 +44,7 @@ func fullHeaders() broker.Table {
 }
 
 func migrate(ctx context.Context, cfg *config.Config, at func(step string)) error {
-	_, err := Migrate(ctx, cfg, broker.NewDialer(cfg.Broker), cfg.Queues[0], MigrateOptions{Progress: func(p Progress) {
+	_, err := Run(ctx, cfg, broker.NewDialer(cfg.Broker), cfg.Queues[0], Options{Progress: func(p Progress) {
 		if p.Total == 0 {
 			at(p.Step)
 		}
@@ -56,7 +57,9 @@ func wantSettled(t *testing.T, conn *broker.Conn, n int) {
 	t.Helper()
 	state, err := conn.QueueState("q")
 	must(t, err)
-	if migrating := beingMigrated(conn, "q"); migrating || state.Messages != n {
+	migrating, err := topology.FindMigration(conn, "q")
+	must(t, err)
+	if migrating || state.Messages != n {
 		t.Errorf("%d messages, want %d; migrating: %v", state.Messages, n, migrating)
 	}
 }
@@ -66,7 +69,7 @@ func TestMigrationRefusesAPolicyThatDropsMessages(t *testing.T) {
 		cfg, conn := migratable(t)
 		testenv.SetPolicy(t, urlOf(cfg), "p", "^q$", map[string]any{"max-length": 5})
 		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-			if policy, _ := newManagement(cfg.Broker).policyOf(t.Context(), "q"); len(policy) > 0 {
+			if policy, _ := topology.NewManagement(cfg.Broker).PolicyOf(t.Context(), "q"); len(policy) > 0 {
 				break
 			}
 		}
@@ -102,7 +105,7 @@ func TestMigrationIsAbortedByTheOldFileEvenPastAnOversizedArrival(t *testing.T) 
 	old.Broker = cfg.Broker
 	must(t, migrate(t.Context(), old, func(string) {}))
 	wantSettled(t, conn, 3)
-	must(t, Of(old).Declare(conn))
+	must(t, topology.Of(old).Declare(conn))
 }
 
 func TestMoveGoesOnWhenDeliveriesPause(t *testing.T) {
@@ -110,7 +113,7 @@ func TestMoveGoesOnWhenDeliveriesPause(t *testing.T) {
 	must(t, conn.DeclareQueue("silent", nil))
 	must(t, conn.DeclareQueue(detourOf("q").backlog, nil))
 	paused := false
-	m := &migration{conn: conn, detour: detourOf("q"), MigrateOptions: MigrateOptions{Progress: func(Progress) {}}}
+	m := &migration{conn: conn, detour: detourOf("q"), Options: Options{Progress: func(Progress) {}}}
 	m.subscribe = func(queue string) (*broker.Subscription, error) {
 		if !paused {
 			queue, paused = "silent", true
@@ -121,13 +124,6 @@ func TestMoveGoesOnWhenDeliveriesPause(t *testing.T) {
 	if state, err := conn.QueueState(m.detour.backlog); state.Messages != 2 {
 		t.Errorf("moved %d of 2: %v", state.Messages, err)
 	}
-}
-
-func TestRoutinePassLeavesAnUnconsumedQueueUnboundInMidMigration(t *testing.T) {
-	cfg, conn := connect(t, asClassic)
-	must(t, conn.DeclareQueue(detourOf("q").backlog, nil))
-	wantError(t, Of(cfg).declare(conn, true), "is being migrated")
-	wantError(t, conn.Publish(t.Context(), []*broker.Publishing{eventWith(nil)})[0], "no queue is bound")
 }
 
 // A delay queue with no dead-letter key sends each message on by the key that it came with.
@@ -144,7 +140,7 @@ func TestMovedMessageIsDeadLetteredByItsOwnKey(t *testing.T) {
 	begin := func(t *testing.T, settings string) (*config.Config, *broker.Conn) {
 		t.Helper()
 		cfg, conn := connect(t, file(settings))
-		must(t, Of(cfg).Declare(conn))
+		must(t, topology.Of(cfg).Declare(conn))
 		for range 2 {
 			m := eventWith(nil)
 			m.Expiration = "12000"
@@ -198,4 +194,25 @@ func TestMovedMessageIsDeadLetteredByItsOwnKey(t *testing.T) {
 		}))
 		wantOut(t, conn, 3)
 	})
+}
+
+func TestMigrationThatCouldLoseMessagesIsRefusedBeforeItBegins(t *testing.T) {
+	for arguments, want := range map[string]string{
+		"x-max-length: 1":          "it holds 2 messages",
+		"x-max-length-bytes: 1000": "reject-publish",
+		"x-queue-type: stream":     "a stream",
+		"x-queue-mode: lazy":       "invalid arg",
+	} {
+		t.Run(arguments, func(t *testing.T) {
+			cfg, conn := connect(t, "queues: [{name: q, arguments: {"+arguments+"}}]")
+			must(t, conn.DeclareQueue("q", nil))
+			for _, err := range conn.Publish(t.Context(), []*broker.Publishing{{Key: "q"}, {Key: "q"}}) {
+				must(t, err)
+			}
+			_, err := Run(t.Context(), cfg, broker.NewDialer(cfg.Broker), cfg.Queues[0], Options{
+				TrustFile: true, Progress: func(p Progress) { t.Errorf("it began: %+v", p) },
+			})
+			wantError(t, err, want)
+		})
+	}
 }

@@ -1,15 +1,19 @@
-package contract
+package compat
 
 import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
 	"pgregory.net/rapid"
+
+	"github.com/kzhost/kzhost/internal/contract"
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 // Few names and small numbers, so that schemas and bodies often meet.
@@ -74,7 +78,7 @@ func addKeyword(t *rapid.T, s map[string]any, depth int, below bool) {
 		choices["not if"] = same
 		choices["dependentSchemas"] = rapid.MapOfN(someName, same, 1, 1).AsAny()
 	}
-	group := rapid.Permutation(sortedKeys(choices)).Draw(t, "group")
+	group := rapid.Permutation(inspect.SortedKeys(choices)).Draw(t, "group")
 	choice := group[rapid.IntRange(0, len(group)-1).Draw(t, "choice")]
 	keyword := rapid.SampledFrom(strings.Fields(choice)).Draw(t, "keyword")
 	s[keyword] = choices[choice].Draw(t, keyword)
@@ -90,7 +94,7 @@ func edit(t *rapid.T, document any) any {
 		return drawSchema(t, 1, false)
 	}
 	s = maps.Clone(s)
-	keyword := rapid.SampledFrom(sortedKeys(s)).Draw(t, "edited")
+	keyword := rapid.SampledFrom(inspect.SortedKeys(s)).Draw(t, "edited")
 	switch action := rapid.IntRange(0, 3).Draw(t, "action"); {
 	case action == 0:
 		delete(s, keyword)
@@ -102,7 +106,7 @@ func edit(t *rapid.T, document any) any {
 		s[keyword] = parts
 	case keyword == "properties", keyword == "patternProperties":
 		parts := maps.Clone(s[keyword].(map[string]any))
-		parts[sortedKeys(parts)[0]] = edit(t, parts[sortedKeys(parts)[0]])
+		parts[inspect.SortedKeys(parts)[0]] = edit(t, parts[inspect.SortedKeys(parts)[0]])
 		s[keyword] = parts
 	case slices.Contains([]string{"not", "if", "then", "else", "items", "additionalProperties"}, keyword):
 		s[keyword] = edit(t, s[keyword])
@@ -112,25 +116,33 @@ func edit(t *rapid.T, document any) any {
 	return s
 }
 
-func compiled(t *rapid.T, document any) *schema {
-	t.Log(jsonText(document))
-	decoded, err := new(decoder).decode([]byte(jsonText(document)))
+// compileText loads one schema, by way of a file in dir.
+func compileText(dir, text string) (*contract.Contract, error) {
+	if err := os.WriteFile(filepath.Join(dir, "e.v1.json"), []byte(text), 0o600); err != nil {
+		return nil, err
+	}
+	set, err := loadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	return set.All()[0], nil
+}
+
+func compiled(t *rapid.T, dir string, document any) *contract.Contract {
+	t.Log(inspect.JsonText(document))
+	c, err := compileText(dir, inspect.JsonText(document))
 	if err != nil {
 		t.Fatal(err)
 	}
-	s, problem := newCompiler(&folder{documents: map[string]any{"s.json": decoded}}, false).compile("s.json")
-	if problem != nil {
-		t.Fatal(problem)
-	}
-	return s
+	return c
 }
 
 // sampleBodies is drawn once, since drawing costs more than validating.
 func sampleBodies() (bodies []any) {
 	values, seen := rapid.Custom(func(t *rapid.T) any { return drawValue(t, 2) }), map[string]bool{}
 	for seed := 0; len(bodies) < 400; seed++ {
-		if body := values.Example(seed); !seen[jsonText(body)] {
-			bodies, seen[jsonText(body)] = append(bodies, body), true
+		if body := values.Example(seed); !seen[inspect.JsonText(body)] {
+			bodies, seen[inspect.JsonText(body)] = append(bodies, body), true
 		}
 	}
 	return bodies
@@ -175,10 +187,11 @@ func TestNoBodyRefutesAProofAboutUnevaluatedProperties(t *testing.T) {
 
 func checkProofs(t *testing.T, draw func(*rapid.T) any) {
 	t.Helper()
-	bodies, proofs := sampleBodies(), 0
+	dir, bodies, proofs := t.TempDir(), sampleBodies(), 0
 	rapid.Check(t, func(t *rapid.T) {
 		first := draw(t)
-		schemas := []*schema{compiled(t, first), compiled(t, edit(t, first)), compiled(t, edit(t, first)), compiled(t, draw(t))}
+		schemaOf := func(document any) *schema { return compiled(t, dir, document).Schema }
+		schemas := []*schema{schemaOf(first), schemaOf(edit(t, first)), schemaOf(edit(t, first)), schemaOf(draw(t))}
 		for i, have := range schemas {
 			for j, want := range schemas {
 				if i == j || len(compare(have, want, exactly)) > 0 {
@@ -187,13 +200,13 @@ func checkProofs(t *testing.T, draw func(*rapid.T) any) {
 				proofs++
 				for _, body := range bodies {
 					if have.Validate(body) == nil && want.Validate(body) != nil {
-						t.Fatalf("%s passes schema %d and fails schema %d", jsonText(body), i, j)
+						t.Fatalf("%s passes schema %d and fails schema %d", inspect.JsonText(body), i, j)
 					}
 				}
 			}
 		}
 		for _, m := range []mode{exactly, newToOld, oldToNew} {
-			if found := compare(schemas[0], compiled(t, first), m); found != nil {
+			if found := compare(schemas[0], schemaOf(first), m); found != nil {
 				t.Fatalf("a schema differs from itself: %v", found)
 			}
 		}
@@ -204,26 +217,13 @@ func checkProofs(t *testing.T, draw func(*rapid.T) any) {
 }
 
 func TestCheckAgreesWithTheBareLibrary(t *testing.T) {
-	bodies := sampleBodies()
+	dir, bodies := t.TempDir(), sampleBodies()
 	rapid.Check(t, func(t *rapid.T) {
-		c := &contract{schema: compiled(t, drawSchema(t, 2, false))}
+		c := compiled(t, dir, drawSchema(t, 2, false))
 		for _, body := range bodies {
-			if err := c.check([]byte(jsonText(body))); (err == nil) != (c.schema.Validate(body) == nil) {
-				t.Fatalf("%s: %v", jsonText(body), err)
+			if err := c.Check([]byte(inspect.JsonText(body))); (err == nil) != (c.Schema.Validate(body) == nil) {
+				t.Fatalf("%s: %v", inspect.JsonText(body), err)
 			}
-		}
-	})
-}
-
-func FuzzDecode(f *testing.F) {
-	for _, seed := range []string{order, `[[],{},"\u00e9\n",-1.5e3,null]`, `{1:2}`, `[1,]`, `{"a"}`, `[}`, `{"a":]`, `tru`, `"`, `{"`} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		got, err := new(decoder).decode(data)
-		want, reference := jsonschema.UnmarshalJSON(strings.NewReader(string(data)))
-		if err == nil && (reference != nil || jsonText(got) != jsonText(want)) {
-			t.Errorf("got %v, want %v (%v)", got, want, reference)
 		}
 	})
 }
@@ -235,24 +235,17 @@ func FuzzCompare(f *testing.F) {
 	f.Add(`{"type":"string","minLength":9223372036854775807}`, `{"maxLength":3,"pattern":"^a{2}[b-c]+$"}`, `"aab"`)
 	f.Add(`{"type":"array","minItems":2,"items":{"multipleOf":0.5}}`, `{"oneOf":[{"maxItems":18446744073709551615},{"enum":[1e3]}]}`, `[1,2]`)
 	f.Fuzz(func(t *testing.T, haveText, wantText, body string) {
-		compile := func(text string) *schema {
-			document, err := new(decoder).decode([]byte(text))
-			if err != nil {
-				return nil
-			}
-			s, _ := newCompiler(&folder{documents: map[string]any{"e.v1.json": document}}, false).compile("e.v1.json")
-			return s
-		}
-		have, want := compile(haveText), compile(wantText)
+		have, _ := compileText(t.TempDir(), haveText)
+		want, _ := compileText(t.TempDir(), wantText)
 		if have == nil || want == nil {
 			return
 		}
-		compare(have, want, newToOld)
-		compare(have, want, oldToNew)
-		if len(compare(have, want, exactly)) > 0 || (&contract{schema: have}).check([]byte(body)) != nil {
+		compare(have.Schema, want.Schema, newToOld)
+		compare(have.Schema, want.Schema, oldToNew)
+		if len(compare(have.Schema, want.Schema, exactly)) > 0 || have.Check([]byte(body)) != nil {
 			return
 		}
-		if err := (&contract{schema: want}).check([]byte(body)); err != nil && !errors.Is(err, errTooCostly) {
+		if err := want.Check([]byte(body)); err != nil && !errors.Is(err, contract.ErrTooCostly) {
 			t.Errorf("it was proved to fit, but: %v", err)
 		}
 	})

@@ -1,4 +1,4 @@
-package contract
+package compat
 
 import (
 	"maps"
@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 // anyName stands in a path for the members or items that a schema does not name.
@@ -25,14 +27,14 @@ func (p *prover) fitObject(s shape, want *schema) (gaps []gap) {
 
 func (p *prover) fitMembers(s shape, want *schema) (gaps []gap) {
 	declared := s.declared()
-	for _, name := range union(declared, sortedKeys(want.Properties)) {
+	for _, name := range union(declared, inspect.SortedKeys(want.Properties)) {
 		have, wanted := s.member(name), memberSchemas(want, name)
 		inHave, inWant := slices.Contains(declared, name), want.Properties[name] != nil
 		switch {
 		case p.mode == newToOld && !inHave:
 			gaps = append(gaps, gap{removed: true, member: []string{name}})
 			continue
-		case p.mode == newToOld && !inWant && len(wanted) == 1 && isFalse(wanted[0]),
+		case p.mode == newToOld && !inWant && len(wanted) == 1 && inspect.IsFalse(wanted[0]),
 			p.mode == oldToNew && !inHave && !slices.ContainsFunc(have, p.constrains):
 			continue
 		}
@@ -47,7 +49,7 @@ func (p *prover) fitMembers(s shape, want *schema) (gaps []gap) {
 	}
 	// What is left are the names that neither side declares.
 	other, wantPatterns := descent{from: s, name: anyName}, patterns(want)
-	for _, pattern := range sortedKeys(wantPatterns) {
+	for _, pattern := range inspect.SortedKeys(wantPatterns) {
 		var have []*schema
 		for _, c := range s.all {
 			if same := patterns(c)[pattern]; same != nil {
@@ -61,17 +63,17 @@ func (p *prover) fitMembers(s shape, want *schema) (gaps []gap) {
 	var have []*schema
 	for _, c := range s.all {
 		unshared := func(pattern string) bool { return wantPatterns[pattern] == nil }
-		if rest := additional(c); rest != nil && !slices.ContainsFunc(sortedKeys(patterns(c)), unshared) {
+		if rest := additional(c); rest != nil && !slices.ContainsFunc(inspect.SortedKeys(patterns(c)), unshared) {
 			have = append(have, rest)
 		}
 	}
-	if isFalse(additional(want)) && len(have) == 0 {
+	if inspect.IsFalse(additional(want)) && len(have) == 0 {
 		return append(gaps, s.lacks(want, "additionalProperties: no others are allowed")...)
 	}
 	return append(gaps, p.descend(other, have, additional(want))...)
 }
 
-func (p *prover) constrains(s *schema) bool { return !p.twinOf(anything)(s) }
+func (p *prover) constrains(s *schema) bool { return !p.twinOf(inspect.Anything)(s) }
 
 func (p *prover) fitNames(s shape, want *schema) []gap {
 	if want.PropertyNames == nil {
@@ -91,7 +93,7 @@ func (p *prover) fitNames(s shape, want *schema) []gap {
 }
 
 func (p *prover) fitDependents(s shape, want *schema) (gaps []gap) {
-	for _, name := range union(sortedKeys(want.DependentRequired), sortedKeys(want.DependentSchemas), sortedKeys(want.Dependencies)) {
+	for _, name := range union(inspect.SortedKeys(want.DependentRequired), inspect.SortedKeys(want.DependentSchemas), inspect.SortedKeys(want.Dependencies)) {
 		present := p.narrow([]shape{s}, &schema{Required: []string{name}})
 		for _, c := range s.all {
 			present = p.narrow(present, dependents(c, name)...)
@@ -128,7 +130,7 @@ func (s shape) declared() []string {
 
 // closed reports whether the shape has no members but those that it declares.
 func (s shape) closed() bool {
-	return s.has(func(c *schema) bool { return isFalse(additional(c)) && len(c.PatternProperties) == 0 })
+	return s.has(func(c *schema) bool { return inspect.IsFalse(additional(c)) && len(c.PatternProperties) == 0 })
 }
 
 func (s shape) member(name string) (all []*schema) {
@@ -154,7 +156,7 @@ func memberSchemas(s *schema, name string) (all []*schema) {
 	return all
 }
 
-func additional(s *schema) *schema { return asSchema(s.AdditionalProperties) }
+func additional(s *schema) *schema { return inspect.AsSchema(s.AdditionalProperties) }
 
 func patterns(s *schema) map[string]*schema {
 	byText := map[string]*schema{}
@@ -168,4 +170,13 @@ func union(lists ...[]string) []string {
 	names := slices.Concat(lists...)
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+func distinct(schemas []*schema) (kept []*schema) {
+	for _, s := range schemas {
+		if !slices.Contains(kept, s) {
+			kept = append(kept, s)
+		}
+	}
+	return kept
 }

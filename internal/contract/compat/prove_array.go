@@ -1,9 +1,11 @@
-package contract
+package compat
 
 import (
 	"reflect"
 	"slices"
 	"strconv"
+
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 func (p *prover) fitArray(s shape, want *schema) []gap {
@@ -40,7 +42,7 @@ func (p *prover) fitArray(s shape, want *schema) []gap {
 func items(s *schema) (first []*schema, rest *schema) {
 	switch items := s.Items.(type) {
 	case []*schema:
-		return items, asSchema(s.AdditionalItems)
+		return items, inspect.AsSchema(s.AdditionalItems)
 	case *schema:
 		return nil, items
 	}

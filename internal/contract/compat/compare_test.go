@@ -1,12 +1,14 @@
-package contract
+package compat
 
 import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/kzhost/kzhost/internal/contract"
 )
 
-func verdicts(found Findings) string {
+func verdicts(found contract.Findings) string {
 	var parts []string
 	for _, f := range found {
 		parts = append(parts, string(f.Verdict)+" "+f.Path)
@@ -64,7 +66,7 @@ func TestProducerMustPromiseWhatTheConsumerExpects(t *testing.T) {
 		{tree(`"a":{"type":"number"}`), tree(`"a":{"type":"integer"}`), "incompatible /a"},
 		{`{"title":"x","contains":{"const":1},"unevaluatedItems":false}`, `{"description":"y","contains":{"const":1},"unevaluatedItems":false}`, ""},
 	} {
-		if got := verdicts(only(t, c[0]).Satisfies(only(t, c[1]))); got != c[2] {
+		if got := verdicts(satisfies(only(t, c[0]), only(t, c[1]))); got != c[2] {
 			t.Errorf("%s for %s:\ngot %q, want %q", c[0], c[1], got, c[2])
 		}
 	}
@@ -131,7 +133,7 @@ func TestOnlyANewOptionalFieldKeepsTheVersion(t *testing.T) {
 		{`{"maxLength":9}`, `{"maxLength":8}`, "incompatible /"},
 		{`{"type":"string","pattern":"^a+$"}`, `{"type":"string","pattern":"^aa*$"}`, "undecided /"},
 	} {
-		if got := verdicts(only(t, c[1]).Succeeds(only(t, c[0]))); got != c[2] {
+		if got := verdicts(succeeds(only(t, c[1]), only(t, c[0]))); got != c[2] {
 			t.Errorf("%s to %s:\ngot %q, want %q", c[0], c[1], got, c[2])
 		}
 	}
@@ -148,15 +150,23 @@ func TestDenselyRecursiveSchemasAreDecided(t *testing.T) {
 		}
 		return `{"$ref":"#/$defs/d0","$defs":{` + strings.Join(defs, ",") + `}}`
 	}
-	if found := only(t, web(","+textA)).Succeeds(only(t, web(""))); found != nil {
+	if found := succeeds(only(t, web(","+textA)), only(t, web(""))); found != nil {
 		t.Error(found)
 	}
 }
 
 func TestTooManyAlternativesAreUndecided(t *testing.T) {
 	choices := list(30, func(i int) string { return fmt.Sprintf(`{"anyOf":[{"required":["a%d"]},{"required":["b%[1]d"]}]}`, i) })
-	found := only(t, `{"type":"object","allOf":`+choices+`}`).Satisfies(only(t, `{"minProperties":30}`))
+	found := satisfies(only(t, `{"type":"object","allOf":`+choices+`}`), only(t, `{"minProperties":30}`))
 	if got := verdicts(found); got != "undecided /" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAPatternThatTakesTooLongProvesNothing(t *testing.T) {
+	t.Parallel()
+	have := only(t, fmt.Sprintf(`{"enum":[%q]}`, strings.Repeat("a", 80)))
+	if got := verdicts(satisfies(have, only(t, `{"not":{"pattern":"^(?=a)(?:(a|aa|aaa)+\\1b|a)"}}`))); got != "undecided /" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -1,4 +1,4 @@
-package contract
+package compat
 
 import (
 	"fmt"
@@ -6,27 +6,28 @@ import (
 	"strings"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/contract"
 	"github.com/kzhost/kzhost/internal/message"
 )
 
-// Surprises returns a finding for each later version of an expected event that would
+// surprises returns a finding for each later version of an expected event that would
 // reach a queue which is not ready for it. Its handler would read v2 as if it were v1.
-func (s *Set) Surprises(expected *Set, q config.Queue, exchanges config.Exchanges) (found Findings) {
-	for _, c := range s.sorted() {
-		if !expected.hasBefore(c.event) {
+func surprises(s, expected *contract.Set, q config.Queue, exchanges config.Exchanges) (found contract.Findings) {
+	for _, c := range s.All() {
+		if !hasBefore(expected, c.Event) {
 			continue
 		}
-		keys := slices.DeleteFunc(c.routingKeys(), func(key string) bool { return !receives(q, exchanges, key) })
-		routed, meant := routing(q.Handlers(), keys, c.version)
-		f := Finding{Verdict: Unexpected, File: s.folder.path(c.file)}
-		switch route := fmt.Sprintf("a route with version: %d", c.version); {
+		keys := slices.DeleteFunc(routingKeys(c), func(key string) bool { return !receives(q, exchanges, key) })
+		routed, meant := routing(q.Handlers(), keys, c.Version)
+		f := contract.Finding{Verdict: contract.Unexpected, File: s.Path(c.File)}
+		switch route := fmt.Sprintf("a route with version: %d", c.Version); {
 		case len(keys) == 0 || meant:
 			continue
 		case !routed && len(q.Routes) > 0:
 			f.Problem, f.Next = "the queue receives this version, and no route takes it, so it would be dead-lettered", "add "+route
-		case expected.contracts[c.event] == nil:
+		case expected.Exactly(c.Event) == nil:
 			f.Problem = "the queue receives this version, and expects only others"
-			f.Next = fmt.Sprintf("add %s once the handler reads it, or add %s", expected.folder.path(c.file), route)
+			f.Next = fmt.Sprintf("add %s once the handler reads it, or add %s", expected.Path(c.File), route)
 		default:
 			continue
 		}
@@ -36,9 +37,9 @@ func (s *Set) Surprises(expected *Set, q config.Queue, exchanges config.Exchange
 }
 
 // hasBefore reports whether the set has an earlier version of an event.
-func (s *Set) hasBefore(e event) bool {
-	for other := range s.contracts {
-		if other.key == e.key && other.version < e.version {
+func hasBefore(s *contract.Set, e contract.Event) bool {
+	for _, other := range s.All() {
+		if other.Key == e.Key && other.Version < e.Version {
 			return true
 		}
 	}
@@ -47,12 +48,12 @@ func (s *Set) hasBefore(e event) bool {
 
 // routingKeys returns the keys that the event may be sent under. The version is in a
 // header or at the end of the key, and only a file such as a.v2.v2.json says which.
-func (c *contract) routingKeys() []string {
+func routingKeys(c *contract.Contract) []string {
 	versioned := c.String()
-	if c.file != versioned+".json" {
+	if c.File != versioned+".json" {
 		return []string{versioned}
 	}
-	return []string{c.key, versioned}
+	return []string{c.Key, versioned}
 }
 
 // receives reports whether a queue may be sent a routing key. If the file does not

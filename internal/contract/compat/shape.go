@@ -1,7 +1,9 @@
-package contract
+package compat
 
 import (
 	"slices"
+
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 // maxShapes bounds how many ways the alternatives of one value are multiplied out.
@@ -19,14 +21,6 @@ const (
 	booleanType  jsonType = "boolean"
 	nullType     jsonType = "null"
 )
-
-func allowsType(s *schema, t jsonType) bool {
-	if s.Types == nil {
-		return s.Bool == nil || *s.Bool
-	}
-	names := s.Types.ToStrings()
-	return slices.Contains(names, string(t)) || t == integerType && slices.Contains(names, "number")
-}
 
 // shape is the values of one type that pass all of some schemas and none of
 // others. To overlook any of those only widens it, which keeps a proof sound.
@@ -137,10 +131,12 @@ func (p *prover) empty(shapes []shape, levels int) bool {
 				return p.empty(p.shapes(s.member(name)), levels-1)
 			})
 		case integerType, fractionType:
-			return !s.numbers().empty()
+			return !s.numbers().Empty()
 		default:
 			size := s.size()
 			return size.least <= size.most
 		}
 	})
 }
+
+func allowsType(s *schema, t jsonType) bool { return inspect.AllowsType(s, string(t)) }

@@ -1,4 +1,4 @@
-package contract
+package compat
 
 import (
 	"encoding/json"
@@ -8,6 +8,9 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+
+	"github.com/kzhost/kzhost/internal/contract"
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 // Examples are guesses, which the validator then confirms or not, so they are kept small.
@@ -20,7 +23,7 @@ const (
 // counterexample looks for a body that passes have and fails want, at the gap.
 func (p *prover) counterexample(g gap, have, want *schema) (body any, found bool) {
 	if g.want != nil {
-		_ = stoppable(func() error { body, found = p.search(g, have, want); return nil }) // a guess that takes too long shows nothing
+		_ = contract.Stoppable(func() error { body, found = p.search(g, have, want); return nil }) // a guess that takes too long shows nothing
 	}
 	return body, found
 }
@@ -116,9 +119,9 @@ func (p *prover) exampleArray(s shape, n, depth int) []any {
 func exampleNumbers(schemas []*schema) (guesses []any) {
 	marks, steps := []*big.Rat{new(big.Rat)}, []*big.Rat{new(big.Rat), big.NewRat(1, 1), big.NewRat(1, 2), big.NewRat(1, 1000)}
 	for _, s := range slices.DeleteFunc(schemas, func(s *schema) bool { return s == nil }) {
-		for _, b := range bounds(s) {
-			if b.at != nil {
-				marks = append(marks, b.at, b.whole().at)
+		for _, b := range inspect.Bounds(s) {
+			if b.At != nil {
+				marks = append(marks, b.At, b.Whole().At)
 			}
 		}
 		if s.MultipleOf != nil {
@@ -127,7 +130,7 @@ func exampleNumbers(schemas []*schema) (guesses []any) {
 	}
 	for _, step := range steps {
 		for _, mark := range marks {
-			guesses = append(guesses, json.Number(decimal(new(big.Rat).Add(mark, step))), json.Number(decimal(new(big.Rat).Sub(mark, step))))
+			guesses = append(guesses, json.Number(inspect.Decimal(new(big.Rat).Add(mark, step))), json.Number(inspect.Decimal(new(big.Rat).Sub(mark, step))))
 		}
 	}
 	return guesses
@@ -141,7 +144,7 @@ const skipped = "lookaround"
 func exampleStrings(s shape, lengths []int) (guesses []any) {
 	for _, c := range s.all {
 		if c.Pattern != nil {
-			outline := lookaround.ReplaceAllString(toRE2(c.Pattern.String()), "(?P<"+skipped+">")
+			outline := lookaround.ReplaceAllString(contract.ToRE2(c.Pattern.String()), "(?P<"+skipped+">")
 			if parsed, err := syntax.Parse(outline, syntax.Perl); err == nil {
 				guesses = append(guesses, exampleMatch(parsed))
 			}

@@ -1,4 +1,4 @@
-package contract
+package compat
 
 import (
 	"encoding/json"
@@ -8,6 +8,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 func typeOf(value any) jsonType {
@@ -79,7 +81,7 @@ func (s shape) size() size {
 	for _, c := range s.all {
 		own := sizeOf(c, s.jsonType)
 		z.least, z.most = max(z.least, own.least), min(z.most, own.most)
-		if first, rest := items(c); s.jsonType == arrayType && isFalse(rest) {
+		if first, rest := items(c); s.jsonType == arrayType && inspect.IsFalse(rest) {
 			z.most = min(z.most, len(first))
 		}
 	}
@@ -103,70 +105,11 @@ func fitSize(s shape, want *schema) (gaps []gap) {
 	return gaps
 }
 
-// bound is one end of a range of numbers.
-type bound struct {
-	at   *big.Rat // nil for none
-	open bool
-	side int // -1 for the lower end, 1 for the upper
-}
-
-// within reports whether b keeps out all that other does.
-func (b bound) within(other bound) bool {
-	if other.at == nil || b.at == nil {
-		return other.at == nil
-	}
-	beyond := b.at.Cmp(other.at) * b.side
-	return beyond < 0 || beyond == 0 && (b.open || !other.open)
-}
-
-// whole moves the bound inward to an integer that it allows.
-func (b bound) whole() bound {
-	if b.at == nil {
-		return b
-	}
-	floor := new(big.Int).Div(b.at.Num(), b.at.Denom())
-	if nearest := (bound{new(big.Rat).SetInt(floor), false, b.side}); !nearest.within(b) {
-		floor.Sub(floor, big.NewInt(int64(b.side)))
-	}
-	return bound{new(big.Rat).SetInt(floor), false, b.side}
-}
-
-func bounds(s *schema) [4]bound {
-	return [4]bound{{s.Minimum, false, -1}, {s.ExclusiveMinimum, true, -1}, {s.Maximum, false, 1}, {s.ExclusiveMaximum, true, 1}}
-}
-
-// interval holds a range's ends by side.
-type interval map[int]bound
-
-func (s shape) numbers() interval {
-	ends := interval{-1: {side: -1}, 1: {side: 1}}
-	for _, c := range s.all {
-		for _, b := range bounds(c) {
-			if s.jsonType == integerType {
-				b = b.whole()
-			}
-			if b.within(ends[b.side]) {
-				ends[b.side] = b
-			}
-		}
-	}
-	return ends
-}
-
-func (ends interval) empty() bool {
-	low, high := ends[-1], ends[1]
-	if low.at == nil || high.at == nil {
-		return false
-	}
-	order := low.at.Cmp(high.at)
-	return order > 0 || order == 0 && (low.open || high.open)
-}
-
 func fitNumber(s shape, want *schema) (gaps []gap) {
 	ends := s.numbers()
-	for i, b := range bounds(want) {
-		if !ends[b.side].within(b) {
-			rules := [4]jsonschema.ErrorKind{&kind.Minimum{Want: b.at}, &kind.ExclusiveMinimum{Want: b.at}, &kind.Maximum{Want: b.at}, &kind.ExclusiveMaximum{Want: b.at}}
+	for i, b := range inspect.Bounds(want) {
+		if !ends[b.Side].Within(b) {
+			rules := [4]jsonschema.ErrorKind{&kind.Minimum{Want: b.At}, &kind.ExclusiveMinimum{Want: b.At}, &kind.Maximum{Want: b.At}, &kind.ExclusiveMaximum{Want: b.At}}
 			gaps = append(gaps, s.breaks(want, rules[i])...)
 		}
 	}
@@ -179,3 +122,5 @@ func fitNumber(s shape, want *schema) (gaps []gap) {
 	}
 	return append(gaps, s.breaks(want, &kind.MultipleOf{Want: want.MultipleOf})...)
 }
+
+func (s shape) numbers() inspect.Interval { return inspect.Numbers(s.all, s.jsonType == integerType) }

@@ -1,4 +1,4 @@
-package contract
+package inspect
 
 import (
 	"cmp"
@@ -15,30 +15,33 @@ import (
 
 // The most characters that an error shows of a property's name, of a path and of a rule.
 const (
-	maxName = 40
-	maxPath = 200
-	maxRule = 200
+	MaxName = 40
+	MaxPath = 200
+	MaxRule = 200
 )
 
-// violation is one rule that a value breaks. The library's own messages quote
-// the value, so the rule is worded here, from the schema alone.
-type violation struct {
-	path string // a JSON Pointer, made printable
-	rule string
+// KeptFailures is how many failures a check holds in full at a time.
+const KeptFailures = 256
+
+// Violation is one rule that a value breaks. The library's own messages quote
+// Violation value, so the rule is worded here, from the schema alone.
+type Violation struct {
+	Path string // a JSON Pointer, made printable
+	Rule string
 }
 
-func (v violation) String() string { return "at " + cmp.Or(v.path, "/") + ": " + v.rule }
+func (v Violation) String() string { return "at " + cmp.Or(v.Path, "/") + ": " + v.Rule }
 
-// firstViolation picks the one to report. The library meets them in no fixed order.
-func firstViolation(failure *jsonschema.ValidationError) violation {
-	var all []violation
+// FirstViolation picks the one to report. The library meets them in no fixed order.
+func FirstViolation(failure *jsonschema.ValidationError) Violation {
+	var all []Violation
 	for _, leaf := range leaves(failure) {
 		all = append(all, describe(leaf))
 	}
 	if len(all) == 0 {
-		return violation{rule: "breaks too many rules to name one"}
+		return Violation{Rule: "breaks too many rules to name one"}
 	}
-	return slices.MinFunc(all, func(a, b violation) int { return cmp.Or(cmp.Compare(a.path, b.path), cmp.Compare(a.rule, b.rule)) })
+	return slices.MinFunc(all, func(a, b Violation) int { return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Rule, b.Rule)) })
 }
 
 // leaves returns the failures that are rules in their own right, up to keptFailures.
@@ -48,7 +51,7 @@ func leaves(failure *jsonschema.ValidationError) (found []*jsonschema.Validation
 		return nil
 	case *kind.Schema, *kind.Group, *kind.Reference, *kind.AllOf:
 		for _, cause := range failure.Causes {
-			if len(found) < keptFailures {
+			if len(found) < KeptFailures {
 				found = append(found, leaves(cause)...)
 			}
 		}
@@ -87,17 +90,17 @@ func meantAlternative(failure *jsonschema.ValidationError) []*jsonschema.Validat
 	return nil
 }
 
-func describe(failure *jsonschema.ValidationError) violation {
-	rule, member := wording(failure.ErrorKind)
+func describe(failure *jsonschema.ValidationError) Violation {
+	rule, member := Wording(failure.ErrorKind)
 	var path string
 	for _, name := range slices.Concat(failure.InstanceLocation, member) {
-		path = childPath(path, name)
+		path = ChildPath(path, name)
 	}
-	return violation{shorten(path, maxPath), shorten(rule, maxRule)}
+	return Violation{Shorten(path, MaxPath), Shorten(rule, MaxRule)}
 }
 
-// wording returns a rule as "keyword: what it asks", and the member that it is about, if any.
-func wording(broken jsonschema.ErrorKind) (rule string, member []string) {
+// Wording returns a rule as "keyword: what it asks", and the member that it is about, if any.
+func Wording(broken jsonschema.ErrorKind) (rule string, member []string) {
 	switch k := broken.(type) {
 	case *kind.Required:
 		return "required: is missing", k.Missing[:1]
@@ -122,9 +125,9 @@ func demand(broken jsonschema.ErrorKind) string {
 	case *kind.Type:
 		return "must be " + strings.Join(k.Want, " or ") + ", not " + k.Got
 	case *kind.Const:
-		return "must be " + jsonText(k.Want)
+		return "must be " + JsonText(k.Want)
 	case *kind.Enum:
-		return "must be one of " + jsonText(k.Want)
+		return "must be one of " + JsonText(k.Want)
 	case *kind.Format:
 		if k.Want == "date-time" || k.Want == "time" {
 			return "must be a valid " + k.Want + ", with its offset or Z"
@@ -133,15 +136,15 @@ func demand(broken jsonschema.ErrorKind) string {
 	case *kind.Pattern:
 		return "must match " + k.Want
 	case *kind.Minimum:
-		return "must be at least " + decimal(k.Want)
+		return "must be at least " + Decimal(k.Want)
 	case *kind.Maximum:
-		return "must be at most " + decimal(k.Want)
+		return "must be at most " + Decimal(k.Want)
 	case *kind.ExclusiveMinimum:
-		return "must be above " + decimal(k.Want)
+		return "must be above " + Decimal(k.Want)
 	case *kind.ExclusiveMaximum:
-		return "must be below " + decimal(k.Want)
+		return "must be below " + Decimal(k.Want)
 	case *kind.MultipleOf:
-		return "must be a multiple of " + decimal(k.Want)
+		return "must be a multiple of " + Decimal(k.Want)
 	case *kind.MinLength:
 		return fmt.Sprint("its length must be at least ", k.Want)
 	case *kind.MaxLength:
@@ -165,14 +168,15 @@ func demand(broken jsonschema.ErrorKind) string {
 	}
 }
 
-func childPath(path, name string) string {
-	return path + "/" + strings.ReplaceAll(strings.ReplaceAll(printableName(name), "~", "~0"), "/", "~1")
+// ChildPath returns the JSON Pointer to a member, made printable.
+func ChildPath(path, name string) string {
+	return path + "/" + strings.ReplaceAll(strings.ReplaceAll(PrintableName(name), "~", "~0"), "/", "~1")
 }
 
-func printableName(name string) string { return shorten(name, maxName) }
+func PrintableName(name string) string { return Shorten(name, MaxName) }
 
-// shorten keeps the first characters of a text, and replaces any that do not print.
-func shorten(text string, most int) string {
+// Shorten keeps the first characters of a text, and replaces any that do not print.
+func Shorten(text string, most int) string {
 	var kept []rune
 	for _, r := range text {
 		if len(kept) == most {
@@ -186,13 +190,14 @@ func shorten(text string, most int) string {
 	return string(kept)
 }
 
-func jsonText(value any) string {
+// JsonText returns a decoded value as JSON.
+func JsonText(value any) string {
 	text, _ := json.Marshal(value) // decoded JSON always marshals
 	return string(text)
 }
 
-// decimal is exact, since every number here was written in decimal.
-func decimal(n *big.Rat) string {
+// Decimal writes a number in full. That is exact, since every number here was written in decimal.
+func Decimal(n *big.Rat) string {
 	digits, _ := n.FloatPrec()
 	return n.FloatString(digits)
 }

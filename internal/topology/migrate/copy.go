@@ -1,4 +1,4 @@
-package topology
+package migrate
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/deadletter"
 	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/topology"
 )
 
 const (
@@ -94,7 +95,7 @@ func (m *migration) back(r *broker.Received) *broker.Publishing {
 func (m *migration) restoreKey(moved *broker.Publishing) {
 	note, _ := moved.Headers[deadletter.HeaderMoved].(broker.Table)
 	key := broker.Text(note["routing-key"])
-	if m.actual[argDeadLetterKey] == nil && note["queue"] == m.queue.Name && len(key) <= broker.MaxName {
+	if m.actual[topology.ArgDeadLetterKey] == nil && note["queue"] == m.queue.Name && len(key) <= broker.MaxName {
 		moved.Exchange, moved.Key = m.detour.inlet, key
 		delete(moved.Headers, deadletter.HeaderMoved)
 	}

@@ -1,4 +1,4 @@
-package contract
+package compat
 
 import (
 	"errors"
@@ -6,6 +6,9 @@ import (
 	"slices"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/kzhost/kzhost/internal/contract"
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 const (
@@ -42,10 +45,10 @@ type descent struct {
 
 func (g gap) path() (path string) {
 	for _, d := range slices.Backward(g.trail) {
-		path = childPath(path, d.name)
+		path = inspect.ChildPath(path, d.name)
 	}
 	for _, name := range g.member {
-		path = childPath(path, name)
+		path = inspect.ChildPath(path, name)
 	}
 	return path
 }
@@ -76,7 +79,7 @@ func (p *prover) step() bool {
 
 func (p *prover) prove(have, want *schema) []gap {
 	var gaps []gap
-	if stoppable(func() error { gaps = p.within([]*schema{have}, want); return nil }) != nil {
+	if contract.Stoppable(func() error { gaps = p.within([]*schema{have}, want); return nil }) != nil {
 		return []gap{{rule: "a pattern takes too long on a value or a name that they list"}}
 	}
 	if p.steps > maxProofSteps {
@@ -142,7 +145,7 @@ func (p *prover) fit(s shape, want *schema) (gaps []gap) {
 	if values, finite := s.values(); finite {
 		for _, v := range values {
 			if failure, ok := errors.AsType[*jsonschema.ValidationError](want.Validate(v)); ok {
-				return s.lacks(want, firstViolation(failure).rule)
+				return s.lacks(want, inspect.FirstViolation(failure).Rule)
 			}
 		}
 		return nil
@@ -175,12 +178,25 @@ func (p *prover) fitType(s shape, want *schema) []gap {
 }
 
 func (s shape) lacks(want *schema, rule string) []gap {
-	return []gap{{rule: shorten(rule, maxRule), shape: s, want: want}}
+	return []gap{{rule: inspect.Shorten(rule, inspect.MaxRule), shape: s, want: want}}
 }
 
 func (s shape) breaks(want *schema, broken jsonschema.ErrorKind) []gap {
-	rule, member := wording(broken)
+	rule, member := inspect.Wording(broken)
 	gaps := s.lacks(want, rule)
 	gaps[0].member = member
 	return gaps
+}
+
+// twinOf returns a test for schemas that have the same rules as s, all the way down.
+func (p *prover) twinOf(s *schema) func(*schema) bool {
+	return func(other *schema) bool {
+		pair := [2]*schema{s, other}
+		same, known := p.twins[pair]
+		if !known {
+			same = inspect.Twins(s, other)
+			p.twins[pair] = same
+		}
+		return same
+	}
 }

@@ -1,28 +1,19 @@
-package contract
+package inspect
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 )
 
-// twinOf returns a test for schemas that have the same rules as s, all the way down.
-func (p *prover) twinOf(s *schema) func(*schema) bool {
-	return func(other *schema) bool {
-		pair := [2]*schema{s, other}
-		same, known := p.twins[pair]
-		if !known {
-			same = twins(s, other, map[[2]*schema]bool{})
-			p.twins[pair] = same
-		}
-		return same
-	}
-}
+// Twins reports whether two schemas have the same rules, all the way down.
+func Twins(a, b *schema) bool { return twins(a, b, map[[2]*schema]bool{}) }
 
 func twins(a, b *schema, seen map[[2]*schema]bool) bool {
 	if a == b || seen[[2]*schema{a, b}] {
 		return true
 	}
-	if a.Location == "" && a != anything || b.Location == "" && b != anything {
+	if a.Location == "" && a != Anything || b.Location == "" && b != Anything {
 		return false // made up for a proof, so its subschemas have no places to be paired by
 	}
 	seen[[2]*schema{a, b}] = true
@@ -47,9 +38,9 @@ type rules struct {
 
 func rulesOf(s *schema) rules {
 	r := rules{subschemas: map[string]*schema{}}
-	c := mapSubschemas(s, func(sub *schema, applied role) *schema {
+	c := MapSubschemas(s, func(sub *schema, applied Role) *schema {
 		place := strings.TrimPrefix(sub.Location, s.Location)
-		if applied == toReferent {
+		if applied == ToReferent {
 			place = "$ref"
 		}
 		r.subschemas[place] = sub
@@ -57,13 +48,13 @@ func rulesOf(s *schema) rules {
 	})
 	r.own = schema{
 		Types: c.Types, Enum: c.Enum, Const: c.Const,
-		Required: union(c.Required), MinProperties: c.MinProperties, MaxProperties: c.MaxProperties,
+		Required: slices.Compact(slices.Sorted(slices.Values(c.Required))), MinProperties: c.MinProperties, MaxProperties: c.MaxProperties,
 		AdditionalProperties: c.AdditionalProperties, Dependencies: c.Dependencies, DependentRequired: c.DependentRequired,
 		MinItems: c.MinItems, MaxItems: c.MaxItems, UniqueItems: c.UniqueItems, AdditionalItems: c.AdditionalItems,
 		MinContains: c.MinContains, MaxContains: c.MaxContains, MinLength: c.MinLength, MaxLength: c.MaxLength,
 		Minimum: c.Minimum, Maximum: c.Maximum, ExclusiveMinimum: c.ExclusiveMinimum, ExclusiveMaximum: c.ExclusiveMaximum, MultipleOf: c.MultipleOf,
 	}
-	if isFalse(s) {
+	if IsFalse(s) {
 		r.own.Bool = s.Bool
 	}
 	if s.Contains != nil { // what it evaluates differs between drafts

@@ -1,4 +1,7 @@
-package ops
+// Package compat compares JSON Schemas: a producer's with what its consumers expect, and a
+// schema with its earlier self. It passes a pair only on a proof that they fit. What it can
+// neither prove nor refute with an example is reported as undecided.
+package compat
 
 import (
 	"errors"
@@ -7,18 +10,18 @@ import (
 	"github.com/kzhost/kzhost/internal/contract"
 )
 
-// ContractsReport is the result of CheckContracts.
-type ContractsReport struct {
+// Report is the result of Check.
+type Report struct {
 	Valid     bool              `json:"valid"`
 	Contracts int               `json:"contracts"`
 	Consumers int               `json:"consumers"` // queues whose expectations were compared
 	Findings  contract.Findings `json:"findings"`
 }
 
-// CheckContracts checks that the schemas are valid and give each queue what it
+// Check checks that the schemas are valid and give each queue what it
 // expects. Given a folder of their earlier state, it checks the changes too.
-func CheckContracts(cfg *config.Config, against string) (ContractsReport, error) {
-	report := ContractsReport{Findings: contract.Findings{}}
+func Check(cfg *config.Config, against string) (Report, error) {
+	report := Report{Findings: contract.Findings{}}
 	if cfg.Contracts.Dir == "" {
 		return report, errors.New(cfg.Path + " has no contracts.dir; set it to a folder of <routing key>.v<version>.json files")
 	}
@@ -39,7 +42,7 @@ func CheckContracts(cfg *config.Config, against string) (ContractsReport, error)
 		}
 		expected, found := load(q.Expects)
 		if contracts != nil && expected != nil {
-			found = append(contracts.Satisfies(expected), contracts.Surprises(expected, q, cfg.Exchanges)...)
+			found = append(satisfies(contracts, expected), surprises(contracts, expected, q, cfg.Exchanges)...)
 			report.Consumers++
 		}
 		for _, f := range found {
@@ -50,7 +53,7 @@ func CheckContracts(cfg *config.Config, against string) (ContractsReport, error)
 	if against != "" {
 		earlier, found := load(against)
 		if contracts != nil && earlier != nil {
-			found = contracts.Succeeds(earlier)
+			found = succeeds(contracts, earlier)
 		}
 		report.Findings = append(report.Findings, found...)
 	}

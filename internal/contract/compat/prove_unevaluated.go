@@ -1,9 +1,11 @@
-package contract
+package compat
 
 import (
 	"slices"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/kzhost/kzhost/internal/contract/internal/inspect"
 )
 
 // unevaluatedProperties applies to the members that no other keyword named. Keywords in
@@ -25,9 +27,9 @@ func branches(s *schema) (all []branch) {
 	if s.If != nil {
 		all = append(all, branch{s.If, true, s.If}, branch{s.If, true, s.Then}, branch{s.If, false, s.Else})
 	}
-	for _, name := range union(sortedKeys(s.DependentSchemas), sortedKeys(s.Dependencies)) {
+	for _, name := range union(inspect.SortedKeys(s.DependentSchemas), inspect.SortedKeys(s.Dependencies)) {
 		present := &schema{Required: []string{name}}
-		all = append(all, branch{present, true, s.DependentSchemas[name]}, branch{present, true, asSchema(s.Dependencies[name])})
+		all = append(all, branch{present, true, s.DependentSchemas[name]}, branch{present, true, inspect.AsSchema(s.Dependencies[name])})
 	}
 	return slices.DeleteFunc(all, func(b branch) bool { return b.then == nil })
 }
@@ -63,10 +65,10 @@ func closingOf(s *schema, counts func(branch) bool) *schema {
 			return nil
 		}
 		for name := range part.Properties {
-			closing.Properties[name] = anything
+			closing.Properties[name] = inspect.Anything
 		}
 		for pattern := range part.PatternProperties {
-			closing.PatternProperties[pattern] = anything
+			closing.PatternProperties[pattern] = inspect.Anything
 		}
 	}
 	return closing

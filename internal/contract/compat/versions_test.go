@@ -1,4 +1,4 @@
-package contract
+package compat
 
 import (
 	"path/filepath"
@@ -36,7 +36,7 @@ func TestALaterVersionMustBeExpectedOrRouted(t *testing.T) {
 		}
 		t.Run(c.added+" "+c.queue, func(t *testing.T) {
 			var err error
-			if found := load(t, files{"a.v2.json": "{}", c.added + ".json": "{}"}).Surprises(load(t, expected), cfg.Queues[0], cfg.Exchanges); found != nil {
+			if found := surprises(load(t, files{"a.v2.json": "{}", c.added + ".json": "{}"}), load(t, expected), cfg.Queues[0], cfg.Exchanges); found != nil {
 				err = found
 			}
 			wantError(t, err, c.want)
