@@ -14,6 +14,8 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
+	"github.com/kzhost/kzhost/internal/outbox/pgwrite"
 	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
@@ -21,14 +23,14 @@ import (
 // Catalog holds the statements of one target.
 type Catalog struct {
 	// Mappings, if it is set before Prepare, saves inspecting the outbox table again.
-	Mappings *outbox.Mappings
+	Mappings *pgtable.Mappings
 
 	pool   *pg.Pool
 	reader pg.Reader
 	named  map[string]*sqldb.Statement
 	onDone *sqldb.Statement
 
-	writer     outbox.Writer
+	writer     pgwrite.Writer
 	emit       *sqldb.Statement
 	cannotEmit error
 }
@@ -68,7 +70,7 @@ func (c *Catalog) Prepare(ctx context.Context, cfg *config.Config, q config.Queu
 		if err != nil {
 			return errors.Join(append(errs, err)...)
 		}
-		c.writer = mapping.Writer()
+		c.writer = pgwrite.For(mapping)
 		if c.cannotEmit = c.writer.CanEmit(); c.cannotEmit == nil { // only a plugin that does emit needs that
 			c.emit = prepare("wasm", sqldb.Statement{Label: "Emit", SQL: c.writer.InsertNewSQL()})
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
-	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgwrite"
 	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
@@ -26,7 +26,7 @@ func Review(ctx context.Context, cfg *config.Config, q config.Queue, m *message.
 	}
 	if cfg.CanEmit(q) {
 		home, _ := cfg.HomeTable()
-		c.writer, c.emit = outbox.NewWriter(cfg, home, nil), &sqldb.Statement{}
+		c.writer, c.emit = pgwrite.NewWriter(cfg, home, nil), &sqldb.Statement{}
 		c.cannotEmit = c.writer.CanEmit()
 	}
 	bare := message.Effects{Events: effects.Events}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/contract"
-	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 )
 
 // lineup is all that one reading of the file asks for.
@@ -17,7 +17,7 @@ type lineup struct {
 	contracts *contract.Set
 	relays    []*relay
 	queues    []*queue
-	tables    *outbox.Mappings
+	tables    *pgtable.Mappings
 	stores    map[storeRecipe]*store
 	ballast   []byte
 }
@@ -38,7 +38,7 @@ func ballastFor(l *lineup) []byte {
 // prepare makes a lineup ready to run, with those units of the old one whose
 // recipe is the same. It starts nothing; after an error, discard what it returns.
 func (h *host) prepare(ctx context.Context, cfg *config.Config, old *lineup) (l *lineup, err error) {
-	l = &lineup{cfg: cfg, tables: &outbox.Mappings{}, stores: map[storeRecipe]*store{}}
+	l = &lineup{cfg: cfg, tables: &pgtable.Mappings{}, stores: map[storeRecipe]*store{}}
 	l.contracts, err = contract.Load(cfg.Contracts)
 	if err := errors.Join(err, h.openQueues(ctx, l, old)); err != nil {
 		return l, err // these need no server, so they do not wait for one

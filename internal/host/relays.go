@@ -9,6 +9,7 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/health"
 	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgpoll"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
@@ -16,6 +17,7 @@ type relay struct {
 	*unit
 	recipe relayRecipe
 	relay  *outbox.Relay
+	source *pgpoll.Source
 }
 
 // relayRecipe is all of the file that a relay's work depends on.
@@ -45,8 +47,8 @@ func (h *host) prepareRelays(ctx context.Context, l, old *lineup) error {
 			switch running := old.relays[i]; {
 			case pg.IsOutage(err): // one database that is away must not hold up every other change
 				r.close()
-				r, err = running, l.tables.Keep(running.relay, table)
-			case err == nil && r.relay.Equal(running.relay):
+				r, err = running, l.tables.Keep(running.source.Mapping(), table)
+			case err == nil && r.source.Equal(running.source):
 				r.close()
 				r = running
 			}
@@ -62,14 +64,22 @@ func (h *host) prepareRelay(ctx context.Context, r *relay, l *lineup, table conf
 		return err
 	}
 	r.health = health.NewPart("database for "+r.name, h.Log)
-	return h.persist(ctx, pg.IsOutage, func() (err error) {
-		r.relay, err = outbox.NewRelay(ctx, outbox.Options{
-			Config: l.cfg, Table: table, Mappings: l.tables, Contract: h.checkContract,
-			Pool: pool, Publisher: h.publisher, Topology: h.keeper,
-			Health: r.health, Log: h.Log.With("table", table.Name.String()),
+	return h.persist(ctx, pg.IsOutage, func() error {
+		mapping, err := l.tables.Map(ctx, pool, l.cfg, table)
+		if err != nil {
+			return err
+		}
+		log := h.Log.With("table", table.Name.String())
+		if r.source, err = pgpoll.Open(ctx, pool, mapping, log); err != nil {
+			return err
+		}
+		r.relay = outbox.NewRelay(outbox.Options{
+			Config: l.cfg, Table: table, Source: r.source, Contract: h.checkContract,
+			Publisher: h.publisher, Topology: h.keeper,
+			Health: r.health, Log: log,
 			Tracer: h.telemetry.Tracer, Meter: h.telemetry.Meter,
 		})
 		r.service = r.relay
-		return err
+		return nil
 	})
 }

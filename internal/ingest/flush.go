@@ -11,7 +11,7 @@ import (
 	"github.com/kzhost/kzhost/internal/batch"
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/errkind"
-	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgwrite"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
@@ -26,11 +26,11 @@ func (p *Publisher) write(requests []*request) []error {
 		locked = locked || pg.Code(err) == pg.LockTimeout
 		return batch.All(len(some), err)
 	}, func(err error) bool {
-		return errors.Is(err, outbox.ErrGrows) || pg.Code(err) != "" && (!pg.IsOutage(err) || pg.IsContention(err)) && p.writer != nil
+		return errors.Is(err, pgwrite.ErrGrows) || pg.Code(err) != "" && (!pg.IsOutage(err) || pg.IsContention(err)) && p.writer != nil
 	})
 	for i, err := range errs {
 		switch {
-		case errors.Is(err, outbox.ErrGrows):
+		case errors.Is(err, pgwrite.ErrGrows):
 			errs[i] = errkind.Invalid("body", "too-long", err.Error())
 		case pg.IsBadData(err):
 			errs[i] = errkind.Invalid("body", "invalid", "the database refused the event: "+err.Error())
@@ -49,7 +49,7 @@ func (p *Publisher) commit(requests []*request, hurry bool) error {
 		return err
 	}
 	if p.writer == nil {
-		writer, err := outbox.OpenWriter(p.life, pool, p.cfg)
+		writer, err := pgwrite.OpenWriter(p.life, pool, p.cfg)
 		if err != nil {
 			return err
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgwrite"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
@@ -44,7 +45,7 @@ type Publisher struct {
 	// The group runs one flush at a time, and only a flush sets these. Close reads the first two.
 	conn   atomic.Pointer[broker.Conn]
 	pool   atomic.Pointer[pg.Pool]
-	writer *outbox.Writer // nil until the table is inspected
+	writer *pgwrite.Writer // nil until the table is inspected
 }
 
 // NewPublisher returns the publisher for a file. It must be closed.

@@ -14,6 +14,7 @@ import (
 	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/message"
 	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 )
 
 // Row is a row of an outbox table, without its payload.
@@ -76,21 +77,21 @@ const rowBatch = 1000
 // ListFailedRows shows each failed row that the filter picks to visit, whose error ends the list.
 // It calls visit only once the tables are read, so a slow visitor holds no snapshot.
 func (o *Operator) ListFailedRows(ctx context.Context, f RowFilter, visit func(Row) error) error {
-	return o.listRows(ctx, (*outbox.Inspector).Failed, f, visit)
+	return o.listRows(ctx, (*pgtable.Inspector).Failed, f, visit)
 }
 
 // ListBackingOffRows is ListFailedRows for the rows that could not be published, and will be tried again.
 func (o *Operator) ListBackingOffRows(ctx context.Context, f RowFilter, visit func(Row) error) error {
-	return o.listRows(ctx, (*outbox.Inspector).BackingOff, f, visit)
+	return o.listRows(ctx, (*pgtable.Inspector).BackingOff, f, visit)
 }
 
 // rowSource shows a table's rows that are in one state.
-type rowSource func(*outbox.Inspector, context.Context, outbox.Visitor) error
+type rowSource func(*pgtable.Inspector, context.Context, outbox.Visitor) error
 
 func (o *Operator) listRows(ctx context.Context, source rowSource, f RowFilter, visit func(Row) error) error {
 	found := newSpool[Row](o.spoolLimit)
 	defer found.close()
-	err := o.eachBatch(ctx, source, f, f.matches, func(_ *outbox.Inspector, rows []Row) error {
+	err := o.eachBatch(ctx, source, f, f.matches, func(_ *pgtable.Inspector, rows []Row) error {
 		for _, r := range rows {
 			if err := found.put(r); err != nil {
 				return err
@@ -109,15 +110,15 @@ type RowChange func(o *Operator, ctx context.Context, s RowSelection, progress f
 
 // RetryFailedRows makes failed rows due, with all their attempts. Progress may be nil.
 func (o *Operator) RetryFailedRows(ctx context.Context, s RowSelection, progress func(done, total int)) (RowsChanged, error) {
-	return o.changeFailedRows(ctx, s, progress, (*outbox.Inspector).Retry)
+	return o.changeFailedRows(ctx, s, progress, (*pgtable.Inspector).Retry)
 }
 
 // DropFailedRows deletes failed rows, and never any other. Progress may be nil.
 func (o *Operator) DropFailedRows(ctx context.Context, s RowSelection, progress func(done, total int)) (RowsChanged, error) {
-	return o.changeFailedRows(ctx, s, progress, (*outbox.Inspector).Drop)
+	return o.changeFailedRows(ctx, s, progress, (*pgtable.Inspector).Drop)
 }
 
-type batchChange func(in *outbox.Inspector, ctx context.Context, keys []string) (int, error)
+type batchChange func(in *pgtable.Inspector, ctx context.Context, keys []string) (int, error)
 
 func (o *Operator) changeFailedRows(ctx context.Context, s RowSelection, progress func(done, total int), change batchChange) (RowsChanged, error) {
 	done := RowsChanged{DryRun: s.DryRun}
@@ -127,9 +128,9 @@ func (o *Operator) changeFailedRows(ctx context.Context, s RowSelection, progres
 	case s.All && s.RowFilter != (RowFilter{Table: s.Table, Limit: s.Limit}):
 		return done, errkind.Invalid("all", "invalid", "ask for all or give a filter, not both")
 	}
-	var counted *outbox.Inspector
+	var counted *pgtable.Inspector
 	var total int // the most that can match, in the tables so far
-	err := o.eachBatch(ctx, (*outbox.Inspector).Failed, s.RowFilter, s.matcher(), func(in *outbox.Inspector, rows []Row) error {
+	err := o.eachBatch(ctx, (*pgtable.Inspector).Failed, s.RowFilter, s.matcher(), func(in *pgtable.Inspector, rows []Row) error {
 		if progress != nil && in != counted && len(rows) == rowBatch {
 			if backlog, err := in.Backlog(ctx); err == nil { // a progress bar is no reason to stop
 				counted, total = in, done.Matched+backlog.Failed
@@ -155,7 +156,7 @@ var errEnough = errors.New("enough rows")
 
 // eachBatch reads each table once, as it was at the start, so a row that is
 // retried and fails again is not met twice.
-func (o *Operator) eachBatch(ctx context.Context, source rowSource, f RowFilter, match func(Row) bool, visit func(*outbox.Inspector, []Row) error) error {
+func (o *Operator) eachBatch(ctx context.Context, source rowSource, f RowFilter, match func(Row) bool, visit func(*pgtable.Inspector, []Row) error) error {
 	tables, err := o.tablesFor(f)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 	"github.com/kzhost/kzhost/internal/topology"
 )
 
@@ -105,12 +106,12 @@ func (o *Operator) tableStatus(ctx context.Context, t config.OutboxTable) TableS
 	return status
 }
 
-func (o *Operator) inspector(ctx context.Context, t config.OutboxTable) (*outbox.Inspector, error) {
+func (o *Operator) inspector(ctx context.Context, t config.OutboxTable) (*pgtable.Inspector, error) {
 	pool, err := o.pool(t.DatabaseURL)
 	if err != nil {
 		return nil, err
 	}
-	return outbox.NewInspector(ctx, pool, o.cfg, t)
+	return pgtable.NewInspector(ctx, pool, o.cfg, t)
 }
 
 // explain reasking err as text, unless it only says that the time for a server ran out.

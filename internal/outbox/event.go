@@ -3,6 +3,7 @@ package outbox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -38,7 +39,8 @@ func (e Event) CausedBy(ctx context.Context, m *message.Message) Event {
 	return e
 }
 
-func (e Event) headers(producer string, now time.Time) []message.Header {
+// Headers returns the envelope and the trace that the event is stored with.
+func (e Event) Headers(producer string, now time.Time) []message.Header {
 	envelope := message.Envelope(producer, e.Type, cmp.Or(e.correlationID, e.ID), now)
 	headers := envelope[:]
 	for i, h := range headers {
@@ -55,7 +57,7 @@ func (e Event) headers(producer string, now time.Time) []message.Header {
 // Publishing returns the message that the relay would make of the event.
 func (e Event) Publishing(cfg *config.Config, now time.Time) *broker.Publishing {
 	headers := broker.Table{}
-	for _, h := range e.headers(cfg.Producer, now) {
+	for _, h := range e.Headers(cfg.Producer, now) {
 		headers[h.Name] = h.Value
 	}
 	return newPublishing(cfg.Exchanges.Events, e.Type, e.ID, headers, e.Body, now)
@@ -64,4 +66,12 @@ func (e Event) Publishing(cfg *config.Config, now time.Time) *broker.Publishing 
 // NewID returns a message id. Ids that grow with time keep every index on them compact.
 func NewID() string {
 	return uuid.Must(uuid.NewV7()).String()
+}
+
+// ErrNoVersion means that an event's version has no place in the table.
+var ErrNoVersion = errors.New("the outbox table has no column for headers, so a version other than 1 must be the end of the type, as in .v2")
+
+// LosesVersionIn reports whether the table has no place for the event's version.
+func (e Event) LosesVersionIn(t config.OutboxTable) bool {
+	return t.Columns.Headers.Name == "" && e.Version != 0 && e.Version != message.VersionOf(e.Type)
 }

@@ -23,7 +23,7 @@ type instruments struct {
 	spanStart []trace.SpanStartOption
 
 	sent atomic.Int64
-	rows [failed + 1]atomic.Int64
+	rows [Failed + 1]atomic.Int64
 }
 
 func sendAttributes() []attribute.KeyValue {
@@ -51,7 +51,7 @@ func (in *instruments) observe(opts Options) (metric.Registration, error) {
 	table := attribute.String("table", opts.Table.Name.String())
 	return opts.Meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		o.ObserveInt64(sent.Inst(), in.sent.Load(), metric.WithAttributes(sendAttributes()...), metric.WithAttributes(table))
-		for r, name := range map[result]string{published: "published", dropped: "dropped", retried: "retried", failed: "failed"} {
+		for r, name := range map[Result]string{Published: "published", Dropped: "dropped", Retried: "retried", Failed: "failed"} {
 			o.ObserveInt64(rows, in.rows[r].Load(), metric.WithAttributes(table, attribute.String("result", name)))
 		}
 		return nil
@@ -60,7 +60,7 @@ func (in *instruments) observe(opts Options) (metric.Registration, error) {
 
 // startSend starts a row's span in the trace of its traceparent, and hands the
 // trace on in the message.
-func (in *instruments) startSend(ctx context.Context, r *row) {
+func (in *instruments) startSend(ctx context.Context, r *Row) {
 	m := r.message
 	carrier := broker.Carrier(m.Headers)
 	ctx, r.span = in.tracer.Start(propagation.TraceContext{}.Extract(ctx, carrier), "publish", in.spanStart...)
@@ -77,11 +77,11 @@ func (in *instruments) startSend(ctx context.Context, r *row) {
 	}
 }
 
-func (in *instruments) endSend(r *row) {
+func (in *instruments) endSend(r *Row) {
 	in.sent.Add(1)
-	if r.err != nil {
+	if r.Err != nil {
 		r.span.SetAttributes(semconv.ErrorTypeOther)
-		r.span.SetStatus(codes.Error, r.err.Error())
+		r.span.SetStatus(codes.Error, r.Err.Error())
 	}
 	r.span.End()
 }

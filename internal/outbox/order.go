@@ -1,184 +1,42 @@
 package outbox
 
 import (
-	"context"
+	"math/rand/v2"
 	"slices"
-
-	"github.com/jackc/pgx/v5"
-
-	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
-const (
-	// maxRun is the most rows of one key in a batch. Each costs a wait for the broker.
-	maxRun = 32
-	// maxSteps is the most keys that one walk looks at, in batches' worth.
-	maxSteps = 10
-)
+// A run is the ids of one key's next rows, in the order in which they must be published.
+// A source with order-by finds runs, locks the rows that Choose gives, and returns what Link makes of them.
 
-// Each look at a key asks for (key, sequence) order, which only their index can give without a
-// sort. With key = …, the planner may take an index on the sequence and pass over every other key.
-const (
-	turnSQL = `SELECT pg_try_advisory_xact_lock({lock}) FROM set_config('enable_sort', 'off', true) AS a, set_config('enable_incremental_sort', 'off', true) AS b`
-
-	dueKeysSQL = `
-SELECT kzhost_key::text, count(*), array_agg(kzhost_id) FILTER (WHERE kzhost_key IS NULL)
-FROM (SELECT {key} AS kzhost_key, {row-key} AS kzhost_id FROM {table} WHERE {due} ORDER BY {next-attempt-at} LIMIT {batch-size}) AS due
-GROUP BY due.kzhost_key`
-
-	// The walk hops from each key's first row to the next key's, however many rows lie between.
-	// Its range is ($1, $2], where NULL is no bound; it stops after $3 due keys or $4 keys.
-	walkSQL = `
-WITH RECURSIVE kzhost_walk AS (
-	(SELECT head.*, 1 AS steps, (kzhost_id IS NOT NULL)::int AS found
-	FROM ({head} AND {key} IS NOT NULL AND ($1::text IS NULL OR {key} > $1::text::{key-type}) {first}) AS head)
-	UNION ALL
-	SELECT head.*, steps + 1, found + (head.kzhost_id IS NOT NULL)::int
-	FROM kzhost_walk, LATERAL ({head} AND {key} > kzhost_walk.kzhost_key {first}) AS head
-	WHERE found < $3 AND steps < $4
-)
-SELECT kzhost_key::text, kzhost_id FROM kzhost_walk`
-	headSQL  = `SELECT {key} AS kzhost_key, CASE WHEN {due} THEN {row-key} END AS kzhost_id FROM {table} WHERE {in-line}`
-	firstSQL = `AND ($2::text IS NULL OR {key} <= $2::text::{key-type}) ORDER BY {key}, {sequence} LIMIT 1`
-
-	runsSQL = `
-SELECT ARRAY(
-	SELECT kzhost_id FROM ({head} AND {key} >= kzhost_wanted.key ORDER BY {key}, {sequence} LIMIT kzhost_wanted.length) AS line
-	WHERE line.kzhost_key = kzhost_wanted.key)
-FROM unnest($1::text[]::{key-type}[], $2::int[]) AS kzhost_wanted (key, length)`
-
-	keylessSQL = `
-SELECT {row-key} AS kzhost_id FROM {table} WHERE {due} AND {key} IS NULL` + notHeldSQL + `
-ORDER BY {key}, {next-attempt-at} LIMIT {batch-size}`
-
-	// These find a row whose key or sequence cannot be computed. It may be anywhere in line.
-	inLineIDsSQL = `SELECT {row-key} FROM {table} WHERE {in-line}`
-	placeSQL     = `SELECT count(convert_to(({key})::text, 'UTF8')), count({sequence}) FROM {table} WHERE {listed}`
-)
-
-// order finds the rows of a table with order-by that are next in their keys' lines.
-// One batch at a time uses it, on this host and on all others: they take turns at a
-// lock that ends with the transaction, and so with its host.
-type order struct {
-	turnSQL, dueKeysSQL, walkSQL, runsSQL, keylessSQL, inLineIDsSQL, placeSQL string
-
-	mayLackKey bool
-	batchSize  int
-	cursor     *string // the key at which the last walk stopped, so that every key gets its turn
-}
-
-func newOrder(m *Mapping) *order {
-	pieces := []string{
-		"{key}", m.table.OrderBy.SQL, "{key-type}", m.types.orderBy, "{sequence}", m.table.Columns.Sequence.SQL,
-		"{in-line}", inLineSQL(m.table.Columns, m.shape), "{lock}", lockKeySQL("order", m.table),
-	}
-	pieces = append(pieces, "{head}", m.fill(headSQL, pieces...), "{first}", m.fill(firstSQL, pieces...))
-	fill := func(statement string) string { return m.fill(statement, pieces...) }
-	return &order{
-		turnSQL: fill(turnSQL), dueKeysSQL: fill(dueKeysSQL), walkSQL: fill(walkSQL), runsSQL: fill(runsSQL), keylessSQL: fill(keylessSQL),
-		inLineIDsSQL: fill(inLineIDsSQL), placeSQL: fill(placeSQL),
-		mayLackKey: mayLackKey(m.table, m.shape), batchSize: m.cfg.Outbox.BatchSize,
-	}
-}
-
-// pick returns the ids of runs of due rows, each run the front of one key's line. A row with
-// no key is a run by itself. It returns none while it is another host's turn.
-func (o *order) pick(ctx context.Context, tx *pg.Tx, held []string) ([][]string, error) {
-	var turn bool
-	var keys, keyless []string
-	var lengths []int
-	due := 0
-	if err := tx.Send(ctx, func(b *pgx.Batch) {
-		b.Queue(o.turnSQL).QueryRow(func(row pgx.Row) error { return row.Scan(&turn) })
-		b.Queue(o.dueKeysSQL).Query(func(result pgx.Rows) error {
-			var key *string
-			var rows int
-			var ids []string
-			_, err := pgx.ForEachRow(result, []any{&key, &rows, &ids}, func() error {
-				if due += rows; key == nil {
-					keyless = ids
-				} else {
-					keys, lengths = append(keys, *key), append(lengths, min(rows, maxRun))
-				}
-				return nil
-			})
-			return err
-		})
-	}); err != nil || !turn || due == 0 {
-		return nil, err
-	}
-	if due == o.batchSize { // there are more, and these may all be waiting behind one row
-		return o.pickFromBacklog(ctx, tx, held)
-	}
-	runs, err := o.runs(ctx, tx, keys, lengths)
-	return append(runs, alone(keyless)...), err
-}
-
-func (o *order) pickFromBacklog(ctx context.Context, tx *pg.Tx, held []string) ([][]string, error) {
-	var found heads
-	start := o.cursor
-	err := o.walk(ctx, tx, &found, start, nil)
-	if err == nil && start != nil && o.cursor == nil {
-		err = o.walk(ctx, tx, &found, nil, start)
-	}
-	var keyless []string
-	if err == nil && o.mayLackKey {
-		err = tx.Send(ctx, func(b *pgx.Batch) { b.Queue(o.keylessSQL, held).Query(collect(&keyless)) })
-	}
-	length := min(o.batchSize/max(len(found.keys), 1), maxRun)
-	if err != nil || length == 1 {
-		return alone(append(found.ids, keyless...)), err
-	}
-	runs, err := o.runs(ctx, tx, found.keys, slices.Repeat([]int{length}, len(found.keys)))
-	return append(runs, alone(keyless)...), err
-}
-
-// heads holds the keys whose first row is due, and the ids of those rows.
-type heads struct{ keys, ids []string }
-
-// walk adds the heads in a range of keys, and leaves the cursor nil if it reached the range's end.
-func (o *order) walk(ctx context.Context, tx *pg.Tx, found *heads, after, through *string) error {
-	var key string
-	var id *string
-	steps := 0
-	err := tx.Send(ctx, func(b *pgx.Batch) {
-		b.Queue(o.walkSQL, after, through, o.batchSize-len(found.keys), maxSteps*o.batchSize).Query(func(result pgx.Rows) error {
-			_, err := pgx.ForEachRow(result, []any{&key, &id}, func() error {
-				if steps++; id != nil {
-					found.keys, found.ids = append(found.keys, key), append(found.ids, *id)
-				}
-				return nil
-			})
-			return err
-		})
+// Choose shuffles the runs, so that the keys that do not fit a batch are not the same each time, and returns
+// the ids to lock. It leaves out the rows that the request skips, which holds back the rest of their keys.
+func (q Request) Choose(runs [][]string) []string {
+	rand.Shuffle(len(runs), func(i, j int) { runs[i], runs[j] = runs[j], runs[i] })
+	slices.Sort(q.Skip)
+	ids := slices.DeleteFunc(slices.Concat(runs...), func(id string) bool {
+		_, found := slices.BinarySearch(q.Skip, id)
+		return found
 	})
-	if o.cursor = nil; len(found.keys) == o.batchSize || steps == maxSteps*o.batchSize {
-		o.cursor = &key
-	}
-	return err
+	return ids[:min(len(ids), q.Limit)]
 }
 
-// runs returns the first rows of each key, up to the first that is not due.
-func (o *order) runs(ctx context.Context, tx *pg.Tx, keys []string, lengths []int) (runs [][]string, err error) {
-	var lines [][]*string
-	err = tx.Send(ctx, func(b *pgx.Batch) { b.Queue(o.runsSQL, keys, lengths).Query(collect(&lines)) })
-	for _, line := range lines {
-		var run []string
-		for _, id := range line {
-			if id == nil {
-				break
+// Link has each row follow the one before it in its run. A run ends at a row that could not be
+// locked. The rows are in the order of the runs.
+func Link(runs [][]string, rows []*Row) (linked []*Row) {
+	for _, run := range runs {
+		var previous *Row
+		broken := false
+		for _, id := range run {
+			if len(rows) == 0 || rows[0].ID != id {
+				broken = true
+				continue
 			}
-			run = append(run, *id)
+			if !broken {
+				rows[0].Follows, previous = previous, rows[0]
+				linked = append(linked, rows[0])
+			}
+			rows = rows[1:]
 		}
-		runs = append(runs, run)
 	}
-	return runs, err
-}
-
-func alone(ids []string) [][]string {
-	runs := make([][]string, len(ids))
-	for i := range ids {
-		runs[i] = ids[i : i+1]
-	}
-	return runs
+	return linked
 }

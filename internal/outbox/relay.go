@@ -1,7 +1,10 @@
-// Package outbox relays the rows of an outbox table to the broker, and holds all
-// outbox SQL. A row is marked published only after the broker confirmed it and
-// did not return it; a row that cannot be published stays, and blocks no other
-// but the later ones of its key.
+// Package outbox relays the rows of an outbox table to the broker. A row is recorded as published
+// only after the broker confirmed it and did not return it; a row that cannot be published
+// stays, and blocks no other but the later ones of its key.
+//
+// batch.go is the story of one batch, and this file the loop around it. Neither has any SQL: rows
+// come from a Source. For PostgreSQL, pgtable maps and inspects a table, pgpoll is the Source that
+// polls it, and pgwrite adds rows to it.
 package outbox
 
 import (
@@ -18,7 +21,6 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/health"
-	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/timing"
 	"github.com/kzhost/kzhost/internal/topology"
 )
@@ -33,11 +35,10 @@ const (
 
 // Options holds what a relay works with.
 type Options struct {
-	Config   *config.Config
-	Table    config.OutboxTable
-	Mappings *Mappings // may be nil
+	Config *config.Config
+	Table  config.OutboxTable
+	Source Source
 
-	Pool      *pg.Pool
 	Publisher *broker.Publisher
 	Topology  *topology.Keeper
 	// Contract says how a body breaks the contract of its event. It may be nil.
@@ -52,46 +53,24 @@ type Options struct {
 // Relay relays one table.
 type Relay struct {
 	Options
-	mapping     *Mapping
-	reads       reads
-	records     records
-	order       *order // nil for a table without order-by
 	instruments *instruments
-	limit       atomic.Int64  // of the rows that a batch locks
-	backlog     chan struct{} // wakes a helper
+	limit       atomic.Int64  // the most rows that the next batch takes
+	backlog     chan struct{} // a full batch sends on it, to wake one drainBacklog
 	nacks       nackSpell
 	held        held
 }
 
-// NewRelay returns the relay for a table, or a sqldb.MismatchError.
-func NewRelay(ctx context.Context, opts Options) (*Relay, error) {
-	m, err := opts.Mappings.Map(ctx, opts.Pool, opts.Config, opts.Table)
-	if err != nil {
-		return nil, err
-	}
-	warnings, err := m.Review(ctx, opts.Pool)
-	if err != nil {
-		return nil, err
-	}
-	for _, warning := range warnings {
-		opts.Log.Warn(warning)
-	}
-	r := &Relay{Options: opts, mapping: m, reads: newReads(m), records: newRecords(m), instruments: newInstruments(opts), backlog: make(chan struct{})}
+// NewRelay returns the relay for a table.
+func NewRelay(opts Options) *Relay {
+	r := &Relay{Options: opts, instruments: newInstruments(opts), backlog: make(chan struct{})}
 	r.limit.Store(int64(opts.Config.Outbox.BatchSize))
-	if opts.Table.OrderBy.Exists() {
-		r.order = newOrder(m)
-	}
-	return r, nil
+	return r
 }
 
-// Equal reports whether two relays of the same settings found their table alike, and so run the same SQL.
-func (r *Relay) Equal(other *Relay) bool {
-	return r.reads == other.reads && r.records == other.records && r.mapping.types == other.mapping.types &&
-		mayLackKey(r.Table, r.mapping.shape) == mayLackKey(other.Table, other.mapping.shape)
-}
+func (r *Relay) ordered() bool { return r.Table.OrderBy.Exists() }
 
 // Published returns how many rows this relay has published.
-func (r *Relay) Published() int64 { return r.instruments.rows[published].Load() }
+func (r *Relay) Published() int64 { return r.instruments.rows[Published].Load() }
 
 // Run relays and purges until ctx ends.
 func (r *Relay) Run(ctx context.Context) error {
@@ -102,12 +81,10 @@ func (r *Relay) Run(ctx context.Context) error {
 	work, cancel := timing.Linger(ctx, min(finishTimeout, r.Config.ShutdownTimeout))
 	defer cancel()
 	var wg sync.WaitGroup
-	if r.records.purgeCondition != "" {
-		wg.Go(func() { timing.PurgeEvery(ctx, r.Config.Outbox.PurgeInterval, r.Log, r.purge) })
-	}
-	if r.order == nil {
+	wg.Go(func() { timing.PurgeEvery(ctx, r.Config.Outbox.PurgeInterval, r.Log, r.Source.Purge) })
+	if !r.ordered() {
 		for range overlap - 1 {
-			wg.Go(func() { r.help(ctx, work) })
+			wg.Go(func() { r.drainBacklog(ctx, work) })
 		}
 	}
 	r.poll(ctx, work)
@@ -116,6 +93,7 @@ func (r *Relay) Run(ctx context.Context) error {
 }
 
 // poll looks again at once after a batch with rows, and less often the longer it finds none.
+// It stops with ctx. Batches run under work, which lasts a little longer, so that one in flight can finish.
 func (r *Relay) poll(ctx, work context.Context) {
 	idle := timing.Backoff{Initial: time.Millisecond, Multiplier: 2, Max: r.Config.Outbox.PollInterval}
 	for empty, failures := 0, 0; r.Publisher.Await(ctx); {
@@ -129,10 +107,10 @@ func (r *Relay) poll(ctx, work context.Context) {
 			timing.Sleep(ctx, timing.Reconnect(failures))
 		case rows == 0:
 			empty, failures = empty+1, 0
-			if pause := idle.After(empty); pause < idle.Max {
-				timing.Sleep(ctx, pause)
+			if wait := idle.After(empty); wait < idle.Max {
+				timing.Sleep(ctx, wait)
 			} else {
-				timing.Beat(ctx, pause)
+				timing.Beat(ctx, wait)
 			}
 		default:
 			empty, failures = 0, 0
@@ -140,19 +118,18 @@ func (r *Relay) poll(ctx, work context.Context) {
 	}
 }
 
-// look relays a batch, but in a quiet table first asks whether there is one. An
-// ordered table has no index for that question.
+// look relays a batch, but in a quiet table first asks whether there is one.
 func (r *Relay) look(ctx context.Context, quiet bool) (int, error) {
-	if quiet && r.order == nil {
-		if due, err := r.reads.anyDue(ctx, r.Pool); !due || err != nil {
+	if quiet {
+		if due, err := r.Source.AnyDue(ctx); !due || err != nil {
 			return 0, err
 		}
 	}
-	return r.relayBatch(ctx)
+	return r.RelayBatch(ctx)
 }
 
-// help relays beside poll for as long as there is a backlog.
-func (r *Relay) help(ctx, work context.Context) {
+// drainBacklog relays beside poll for as long as there is a backlog.
+func (r *Relay) drainBacklog(ctx, work context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -160,13 +137,9 @@ func (r *Relay) help(ctx, work context.Context) {
 		case <-r.backlog:
 		}
 		for r.Publisher.Await(ctx) {
-			if rows, err := r.relayBatch(work); err != nil || int64(rows) < r.limit.Load() {
+			if rows, err := r.RelayBatch(work); err != nil || int64(rows) < r.limit.Load() {
 				break // poll meets the same error, and reports it
 			}
 		}
 	}
-}
-
-func (r *Relay) purge(ctx context.Context) (int64, error) {
-	return r.Pool.Purge(ctx, r.Table.Name, r.records.purgeCondition, r.Config.Outbox.Retention)
 }

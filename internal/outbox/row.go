@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgtype"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
@@ -18,69 +17,72 @@ import (
 	"github.com/kzhost/kzhost/internal/message"
 )
 
-// maxHeaders is the most JSON in a row's headers. What is left of a frame is for
+// MaxHeaders is the most JSON in a row's headers. What is left of a frame is for
 // the envelope and, should the message die, for the reason.
-const maxHeaders = 112 << 10
+const MaxHeaders = 112 << 10
 
-// row is a locked row on its way through a batch.
-type row struct {
-	id         string
-	exchange   *string
-	routingKey pgtype.Text
-	messageID  string
-	payload    []byte // nil for NULL
-	headers    []byte
-	occurredAt time.Time
-	dated      bool // occurredAt is its created-at, and not the time at which it fell due
-	attempts   int64
+// Row is one event on its way through a batch. A Source fills it in, and the relay sets its Disposition.
+type Row struct {
+	ID           string  // by which its source knows it
+	Exchange     *string // nil for exchanges.events
+	RoutingKey   string
+	NoRoutingKey bool // it is NULL, which is not the same as empty
+	MessageID    string
+	Payload      []byte // nil for NULL
+	Headers      []byte // as JSON
+	OccurredAt   time.Time
+	Dated        bool // OccurredAt is its created-at, and not the time at which it fell due
+	Attempts     int64
 
-	expiration, priority, contentType, correlationID string // empty for none
+	Expiration, Priority, ContentType, CorrelationID string // empty for none
 
-	follows *row // the row of its key that must be confirmed first
-	unread  bool // its payload and headers are not read yet
+	Follows *Row // the row of its key that must be confirmed first
+	Unread  bool // its source has yet to fetch its payload and headers; the relay is given no such row
+
+	Err         error // why it was not published. If its source sets this, it is not sent.
+	Disposition Disposition
 
 	message *broker.Publishing
 	span    trace.Span
-	err     error
-	fate    fate
 }
 
-func checkSize(payload, headers int) error {
+// CheckSize returns the error of a row whose payload or headers have too many bytes.
+func CheckSize(payload, headers int) error {
 	switch {
 	case payload > message.MaxBody:
 		return fmt.Errorf("its payload of %d bytes is over the limit of %d MiB", payload, message.MaxBody>>20)
-	case headers > maxHeaders:
-		return fmt.Errorf("its headers of %d bytes are over the limit of %d KiB", headers, maxHeaders>>10)
+	case headers > MaxHeaders:
+		return fmt.Errorf("its headers of %d bytes are over the limit of %d KiB", headers, MaxHeaders>>10)
 	}
 	return nil
 }
 
 // publishing returns the row's message, or what is wrong with the row.
-func (r *row) publishing(cfg *config.Config, now time.Time) (*broker.Publishing, error) {
-	headers, err := parseHeaders(r.headers)
-	if err = cmp.Or(r.checkValues(), checkSize(len(r.payload), len(r.headers)), err); err != nil {
+func (r *Row) publishing(cfg *config.Config, now time.Time) (*broker.Publishing, error) {
+	headers, err := parseHeaders(r.Headers)
+	if err = cmp.Or(r.checkValues(), CheckSize(len(r.Payload), len(r.Headers)), err); err != nil {
 		return nil, err
 	}
-	for _, h := range message.Envelope(cfg.Producer, r.routingKey.String, cmp.Or(r.correlationID, r.messageID), r.occurredAt) {
+	for _, h := range message.Envelope(cfg.Producer, r.RoutingKey, cmp.Or(r.CorrelationID, r.MessageID), r.OccurredAt) {
 		if own, ok := headers[h.Name].(string); !ok || own == "" {
 			headers[h.Name] = cmp.Or(broker.Text(headers[h.Name]), h.Value)
 		}
 	}
 	exchange := cfg.Exchanges.Events
-	if r.exchange != nil {
-		exchange = *r.exchange
+	if r.Exchange != nil {
+		exchange = *r.Exchange
 	}
-	p := newPublishing(exchange, r.routingKey.String, r.messageID, headers, r.payload, now)
-	p.ContentType, p.CorrelationId = cmp.Or(r.contentType, p.ContentType), r.correlationID
-	if r.expiration != "" {
-		ms, err := strconv.ParseFloat(r.expiration, 64)
+	p := newPublishing(exchange, r.RoutingKey, r.MessageID, headers, r.Payload, now)
+	p.ContentType, p.CorrelationId = cmp.Or(r.ContentType, p.ContentType), r.CorrelationID
+	if r.Expiration != "" {
+		ms, err := strconv.ParseFloat(r.Expiration, 64)
 		if err != nil || math.IsNaN(ms) || ms < 0 || ms > math.MaxUint32 {
 			return nil, errors.New("its expiration is not a number of milliseconds from 0 to 4294967295")
 		}
 		p.Expiration = strconv.FormatFloat(ms, 'f', 0, 64)
 	}
-	if r.priority != "" {
-		priority, err := strconv.ParseFloat(r.priority, 64) // a numeric column may have 5.00
+	if r.Priority != "" {
+		priority, err := strconv.ParseFloat(r.Priority, 64) // a numeric column may have 5.00
 		if err != nil || priority < 0 || priority > math.MaxUint8 || priority != math.Trunc(priority) {
 			return nil, errors.New("its priority is not a whole number from 0 to 255")
 		}
@@ -91,25 +93,25 @@ func (r *row) publishing(cfg *config.Config, now time.Time) (*broker.Publishing,
 
 // checkValues refuses a row that lacks what no message can do without. A NULL is often a
 // mistake in an expression, and a stand-in would have the row sent wrongly and then deleted.
-func (r *row) checkValues() error {
+func (r *Row) checkValues() error {
 	switch {
-	case r.payload == nil:
+	case r.Payload == nil:
 		return errors.New("its payload is NULL; check the row, and columns.payload")
-	case !r.routingKey.Valid:
+	case r.NoRoutingKey:
 		return errors.New("its routing key is NULL; check the row, and columns.routing-key")
-	case r.messageID == "":
+	case r.MessageID == "":
 		return errors.New("its id is empty and it has no message id, so consumers could not tell a copy of it")
-	case len(r.contentType) > broker.MaxName:
+	case len(r.ContentType) > broker.MaxName:
 		return fmt.Errorf("its content type is longer than %d bytes", broker.MaxName)
-	case len(r.correlationID) > broker.MaxName:
+	case len(r.CorrelationID) > broker.MaxName:
 		return fmt.Errorf("its correlation id is longer than %d bytes", broker.MaxName)
 	}
 	return nil
 }
 
 // identity returns the ids that a log line about the row carries, as far as they are known.
-func (r *row) identity() []any {
-	ids := []any{"row", r.id, "message_id", r.messageID, "routing_key", r.routingKey.String}
+func (r *Row) identity() []any {
+	ids := []any{"row", r.ID, "message_id", r.MessageID, "routing_key", r.RoutingKey}
 	if r.message == nil {
 		return ids
 	}
@@ -122,9 +124,9 @@ func (r *row) identity() []any {
 }
 
 // version returns the version that the row's consumers will see.
-func (r *row) version() int {
+func (r *Row) version() int {
 	header := message.Header{Name: message.HeaderVersion, Value: broker.Text(r.message.Headers[message.HeaderVersion])}
-	return (&message.Message{RoutingKey: r.routingKey.String, Headers: []message.Header{header}}).Version()
+	return (&message.Message{RoutingKey: r.RoutingKey, Headers: []message.Header{header}}).Version()
 }
 
 func newPublishing(exchange, key, id string, headers broker.Table, body []byte, now time.Time) *broker.Publishing {

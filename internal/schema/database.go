@@ -11,7 +11,8 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/dedup/postgres"
-	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgpoll"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
@@ -77,7 +78,7 @@ func (d Database) connect(ctx context.Context, use func(*pg.Pool) error) error {
 // keeps kzhost from using a table is an error; what makes it slow or risky is a warning.
 func CheckTables(ctx context.Context, cfg *config.Config) (warnings []string, err error) {
 	var errs []error
-	var mappings outbox.Mappings
+	var mappings pgtable.Mappings
 	for _, d := range Databases(cfg) {
 		err := d.connect(ctx, func(pool *pg.Pool) error {
 			if err := pool.Ping(ctx); err != nil {
@@ -87,7 +88,7 @@ func CheckTables(ctx context.Context, cfg *config.Config) (warnings []string, er
 				m, err := mappings.Map(ctx, pool, cfg, t)
 				if err == nil {
 					var more []string
-					more, err = m.Review(ctx, pool)
+					more, err = pgpoll.Review(ctx, pool, m)
 					warnings = append(warnings, more...)
 				}
 				errs = append(errs, err)

@@ -12,7 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
+	"github.com/kzhost/kzhost/internal/outbox/pgwrite"
 	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/timing"
@@ -136,13 +137,13 @@ func (d Database) plan(ctx context.Context, db pg.Session) (m Migration, err err
 		if err != nil {
 			return m, err
 		}
-		table := outbox.Table(d.cfg, t)
-		table.Indexes = outbox.Indexes(t, shape)
+		table := pgtable.Table(d.cfg, t)
+		table.Indexes = pgtable.Indexes(t, shape)
 		fits, err := m.add(ctx, db, table, shape)
 		if err != nil {
 			return m, err
 		}
-		f := function{outbox.NewWriter(d.cfg, t, shape), t.Name, fits}
+		f := function{pgwrite.NewWriter(d.cfg, t, shape), t.Name, fits}
 		if (shape != nil || fits) && !slices.ContainsFunc(functions, func(other function) bool { return other.Schema() == f.Schema() }) {
 			functions = append(functions, f)
 		}
@@ -167,7 +168,7 @@ func (d Database) plan(ctx context.Context, db pg.Session) (m Migration, err err
 
 // function is the kzhost_publish of one schema, which writes to the file's first table there.
 type function struct {
-	outbox.Writer
+	pgwrite.Writer
 	table     config.TableName
 	tableFits bool
 }
@@ -202,15 +203,15 @@ func (m *Migration) addFunction(ctx context.Context, db pg.Querier, f function) 
 		m.Notes = append(m.Notes, "function kzhost_publish is left out, since "+obstacle.Error())
 		return nil //nolint:nilerr // the relay does not need it
 	}
-	state, permitted := outbox.FunctionMissing, true
+	state, permitted := pgwrite.FunctionMissing, true
 	if db != nil {
 		if state, err = f.FunctionState(ctx, db); err == nil {
 			permitted, err = f.MayInstallFunction(ctx, db)
 		}
 	}
 	switch {
-	case err != nil, state == outbox.FunctionCurrent:
-	case state == outbox.FunctionForeign:
+	case err != nil, state == pgwrite.FunctionCurrent:
+	case state == pgwrite.FunctionForeign:
 		m.Notes = append(m.Notes, fmt.Sprintf("function kzhost_publish writes to another table and was left as it is; "+
 			"to point it at %s, run DROP FUNCTION kzhost_publish in that table's schema and migrate again, or give each outbox its own schema", f.table))
 	case !permitted: // the relay does not need it, so it must not keep the rest from being created

@@ -162,3 +162,11 @@ func (tx *Tx) End(ctx context.Context) {
 	tx.conn.Release()
 	tx.conn = nil
 }
+
+// Collect returns a reader that appends a result's one column to values.
+func Collect[T any](values *[]T) func(pgx.Rows) error {
+	return func(result pgx.Rows) (err error) {
+		*values, err = pgx.AppendRows(*values, result, pgx.RowTo[T])
+		return err
+	}
+}

@@ -1,4 +1,4 @@
-package outbox
+package pgpoll
 
 import (
 	"errors"
@@ -13,6 +13,8 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
+	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/testenv"
@@ -113,7 +115,7 @@ func TestAWrongExpressionIsNamedAtTheStart(t *testing.T) {
 	r := newRig(t, `{tables: [{name: t, order-by: "payload::json", columns: {routing-key: "kind || 'x'", exchange: "$1", message-id: "max(id)",
     headers: "'{}'); SELECT (1", created-at: "id + 1", sequence: id, published-at: null, status: {pending: 0, published: sent}}}]}`,
 		`CREATE TABLE t (id int PRIMARY KEY, status int, `+bareColumns+`)`)
-	_, err := NewRelay(t.Context(), r.options)
+	_, err := r.open(r.options)
 	mismatch, ok := errors.AsType[*sqldb.MismatchError](err)
 	settings := []string{"columns.exchange", "columns.routing-key", "columns.message-id", "columns.headers", "columns.created-at", "order-by", "columns.status.published"}
 	if !ok || !slices.EqualFunc(mismatch.Problems, settings, func(problem, setting string) bool { return strings.Contains(problem, "tables[0]."+setting+":") }) {
@@ -159,7 +161,7 @@ func TestAnIDThatMayBeNullIsRefused(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, `{tables: [{name: outbox}]}`, "")
 	r.exec(`ALTER TABLE outbox DROP CONSTRAINT outbox_pkey, ALTER id DROP NOT NULL, ADD UNIQUE (id)`)
-	if _, err := NewRelay(t.Context(), r.options); !strings.Contains(fmt.Sprint(err), "ALTER COLUMN id SET NOT NULL") {
+	if _, err := r.open(r.options); !strings.Contains(fmt.Sprint(err), "ALTER COLUMN id SET NOT NULL") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -167,13 +169,13 @@ func TestAnIDThatMayBeNullIsRefused(t *testing.T) {
 func TestEachRowThatFailsForGoodIsLogged(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, `{max-attempts: 1, tables: [{name: outbox}]}`, "")
-	r.exec(`INSERT INTO outbox (routing_key, payload) SELECT 'unbound', '{}' FROM generate_series(1, $1::int)`, 3*maxLogged)
+	r.exec(`INSERT INTO outbox (routing_key, payload) SELECT 'unbound', '{}' FROM generate_series(1, $1::int)`, 30)
 	relay := r.relay()
 	var log strings.Builder
 	relay.Log = slog.New(slog.NewTextHandler(&log, nil))
 	r.drain(relay)
-	if n := strings.Count(log.String(), "row failed"); n != 3*maxLogged {
-		t.Errorf("%d rows are logged, want %d", n, 3*maxLogged)
+	if n := strings.Count(log.String(), "row failed"); n != 30 {
+		t.Errorf("%d rows are logged, want %d", n, 30)
 	}
 }
 
@@ -185,7 +187,7 @@ func TestAStatusOfAnyTypeFollowsTheRow(t *testing.T) {
 		r.exec(`DROP TABLE IF EXISTS t; CREATE TABLE t (id serial PRIMARY KEY, status ` + kind + `, why varchar(8), ` + bareColumns + `);
 			INSERT INTO t (status, routing_key) VALUES ('0', 'evt.a'), ('0', 'unbound'), ('3', 'evt.a')`)
 		m := r.mapping()
-		missing, err := pg.Table{Name: m.table.Name, Indexes: Indexes(m.table, m.shape)}.MissingIndexSQL(t.Context(), r.pool.Pool, m.shape)
+		missing, err := pg.Table{Name: m.Settings.Name, Indexes: pgtable.Indexes(m.Settings, m.Shape)}.MissingIndexSQL(t.Context(), r.pool.Pool, m.Shape)
 		r.must(err)
 		r.exec(strings.ReplaceAll(strings.Join(missing, ";"), "CONCURRENTLY", ""))
 		if warnings := r.warnings(r.mapping()); warnings != "" {
@@ -206,10 +208,10 @@ func TestOnlyPendingIsOverwritten(t *testing.T) {
 	for _, retention := range []string{"0s", "1d"} {
 		r := newRig(t, `{retention: `+retention+`, tables: [{name: outbox, columns: {status: {pending: new, published: sent, failed: dead}}}]}`, "")
 		r.exec(`INSERT INTO outbox (routing_key, payload, status) SELECT 'evt.a', '1', 'consumed' FROM generate_series(1, 2)`)
-		var rows []*row
-		for i, result := range []result{published, failed} {
-			rows = append(rows, &row{err: errors.New("why"), fate: fate{result: result}})
-			r.must(r.pool.QueryRow(t.Context(), "SELECT id::text FROM outbox ORDER BY id OFFSET $1", i).Scan(&rows[i].id))
+		var rows []*outbox.Row
+		for i, result := range []outbox.Result{outbox.Published, outbox.Failed} {
+			rows = append(rows, &outbox.Row{Err: errors.New("why"), Disposition: outbox.Disposition{Result: result}})
+			r.must(r.pool.QueryRow(t.Context(), "SELECT id::text FROM outbox ORDER BY id OFFSET $1", i).Scan(&rows[i].ID))
 		}
 		r.must(r.pool.Transact(t.Context(), newRecords(r.mapping()).record(rows)))
 		r.want("consumed consumed", "SELECT status FROM outbox")
@@ -228,9 +230,9 @@ func TestThePurgeDeletesOnlyWhatIsKnownToBePublished(t *testing.T) {
 			SELECT id, rtrim(id, '*'), CASE WHEN id LIKE '%*' THEN timestamptz '2001-01-01' END, '2001-01-01'
 			FROM unnest('{new, new*, dead, dead*, sent, sent*, draft, consumed*}'::text[]) AS id;
 			INSERT INTO t (id, status, published_at, next_attempt_at) VALUES ('recent', 'sent', now(), now())`)
-		relay, err := NewRelay(t.Context(), r.options)
+		relay, err := r.open(r.options)
 		r.must(err)
-		_, err = relay.purge(t.Context())
+		_, err = relay.source.Purge(t.Context())
 		r.must(err)
 		r.want(kept, `SELECT id FROM t ORDER BY id COLLATE "C"`)
 	}
@@ -258,7 +260,7 @@ func TestTwoTablesMayNotShareMessageIDs(t *testing.T) {
 	r := newRig(t, `{tables: [{name: t, columns: {published-at: null, `+bareSettings+`}}]}`, `CREATE TABLE t (id int PRIMARY KEY, `+bareColumns+`)`)
 	shard := r.options.Table
 	shard.DatabaseURL += "&application_name=east"
-	var mappings Mappings
+	var mappings pgtable.Mappings
 	first, err := mappings.Map(t.Context(), r.pool, r.cfg, r.options.Table)
 	r.must(err)
 	if again, _ := mappings.Map(t.Context(), nil, r.cfg, r.options.Table); again != first {

@@ -1,9 +1,11 @@
-package outbox
+// Package pgwrite adds rows to an outbox table in PostgreSQL, from kzhost itself and through the
+// function kzhost_publish. Both fill the same columns in the same way, and refuse an event that
+// the table could not hold whole.
+package pgwrite
 
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,6 +14,8 @@ import (
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
@@ -25,10 +29,10 @@ type Writer struct {
 	hurried bool
 }
 
-// NewWriter returns a writer for a table that has that shape, or nil if
+// NewWriter relocks a writer for a table that has that shape, or nil if
 // kzhost is yet to create it. Ask CanEmit or CanPublish before it is used.
 func NewWriter(cfg *config.Config, table config.OutboxTable, shape *pg.Shape) Writer {
-	w := Writer{cfg: cfg, table: table, shape: Table(cfg, table).Mended(shape), id: table.Columns.MessageID}
+	w := Writer{cfg: cfg, table: table, shape: pgtable.Table(cfg, table).Mended(shape), id: table.Columns.MessageID}
 	if !w.id.Exists() {
 		w.id = table.Columns.ID
 	}
@@ -38,13 +42,13 @@ func NewWriter(cfg *config.Config, table config.OutboxTable, shape *pg.Shape) Wr
 	return w
 }
 
-// Writer returns the writer for the table.
-func (m *Mapping) Writer() Writer { return NewWriter(m.cfg, m.table, m.shape) }
+// For relocks the writer for a table that has been mapped.
+func For(m *pgtable.Mapping) Writer { return NewWriter(m.Config, m.Settings, m.Shape) }
 
-// OpenWriter returns a writer that can publish to the home table, or a sqldb.MismatchError.
+// OpenWriter relocks a writer that can publish to the home table, or a sqldb.MismatchError.
 func OpenWriter(ctx context.Context, pool *pg.Pool, cfg *config.Config) (Writer, error) {
 	table, _ := cfg.HomeTable()
-	shape, err := Table(cfg, table).Require(ctx, pool)
+	shape, err := pgtable.Table(cfg, table).Require(ctx, pool)
 	if err != nil {
 		return Writer{}, err
 	}
@@ -62,7 +66,7 @@ func (w Writer) onConflict() string {
 	return "\n    ON CONFLICT (" + pg.Name(w.id.Name) + ") DO NOTHING"
 }
 
-// InsertNewSQL returns the statement that writes one event with a NewID, given its Args.
+// InsertNewSQL relocks the statement that writes one event with a NewID, given its Args.
 func (w Writer) InsertNewSQL() string { return w.insertArgsSQL("VALUES (%s)") }
 
 func (w Writer) insertArgsSQL(source string) string {
@@ -73,21 +77,13 @@ func (w Writer) insertArgsSQL(source string) string {
 	return "WITH unused AS (SELECT $2::text, $4::text) " + insert // every argument needs a type
 }
 
-// ErrNoVersion means that an event's version has no place in the table.
-var ErrNoVersion = errors.New("the outbox table has no column for headers, so a version other than 1 must be the end of the type, as in .v2")
-
-// LosesVersionIn reports whether the table has no place for the event's version.
-func (e Event) LosesVersionIn(t config.OutboxTable) bool {
-	return t.Columns.Headers.Name == "" && e.Version != 0 && e.Version != message.VersionOf(e.Type)
-}
-
-// Args returns the arguments of InsertNewSQL, or ErrNoVersion.
-func (w Writer) Args(e Event) ([][]byte, error) {
+// Args relocks the arguments of InsertNewSQL, or ErrNoVersion.
+func (w Writer) Args(e outbox.Event) ([][]byte, error) {
 	if e.LosesVersionIn(w.table) {
-		return nil, ErrNoVersion
+		return nil, outbox.ErrNoVersion
 	}
 	headers := append(make([]byte, 0, 256), '{')
-	for _, h := range e.headers(w.cfg.Producer, time.Now()) {
+	for _, h := range e.Headers(w.cfg.Producer, time.Now()) {
 		value, _ := json.Marshal(h.Value) // a string always marshals
 		headers = append(append(headers, `"`+h.Name+`":`...), value...)
 		headers = append(headers, ',')
@@ -96,7 +92,7 @@ func (w Writer) Args(e Event) ([][]byte, error) {
 	return [][]byte{[]byte(e.Type), []byte(e.ID), e.Body, headers, fmt.Appendf(nil, "%d microseconds", e.Delay.Microseconds())}, nil
 }
 
-// Hurried returns a writer that hardly waits for a lock.
+// Hurried relocks a writer that hardly waits for a lock.
 func (w Writer) Hurried() Writer {
 	w.hurried = true
 	return w
@@ -106,7 +102,7 @@ func (w Writer) Hurried() Writer {
 var ErrGrows = fmt.Errorf("the body is over the limit of %d MiB once jsonb has put a space after each colon and comma", message.MaxBody>>20)
 
 // checkGrowth refuses an event that the relay could never publish. Spaces add half at most.
-func (w Writer) checkGrowth(ctx context.Context, pool *pg.Pool, e Event) error {
+func (w Writer) checkGrowth(ctx context.Context, pool *pg.Pool, e outbox.Event) error {
 	if len(e.Body) <= message.MaxBody/2 || w.shape.Columns[w.table.Columns.Payload.Name].BaseType != "jsonb" {
 		return nil
 	}
@@ -122,16 +118,16 @@ func (w Writer) checkGrowth(ctx context.Context, pool *pg.Pool, e Event) error {
 }
 
 // Write adds the events in one transaction, but for those whose id the table has.
-func (w Writer) Write(ctx context.Context, pool *pg.Pool, events []Event) error {
+func (w Writer) Write(ctx context.Context, pool *pg.Pool, events []outbox.Event) error {
 	for _, e := range events {
 		if err := w.checkGrowth(ctx, pool, e); err != nil {
 			return err
 		}
 	}
 	insert := w.InsertNewSQL() + w.onConflict()
-	// With no unique key to refuse a repeat, writers take turns and look before they insert.
-	insertOnce, turns := insert, w.onConflict() == "" && slices.ContainsFunc(events, func(e Event) bool { return e.Repeatable })
-	if turns {
+	// With no unique key to refuse a repeat, a writer takes a lock, and looks before it inserts.
+	insertOnce, locks := insert, w.onConflict() == "" && slices.ContainsFunc(events, func(e outbox.Event) bool { return e.Repeatable })
+	if locks {
 		known := "SELECT FROM " + pg.Quote(w.table.Name) + " WHERE " + w.id.SQL + " = " + w.as(w.id, "$2::text")
 		insertOnce = w.insertArgsSQL("SELECT %s") + " WHERE NOT EXISTS (" + known + ")"
 	}
@@ -154,8 +150,8 @@ func (w Writer) Write(ctx context.Context, pool *pg.Pool, events []Event) error 
 			if w.hurried {
 				b.Queue("SET LOCAL lock_timeout = '50ms'")
 			}
-			if turns {
-				b.Queue("SELECT pg_advisory_xact_lock(" + lockKeySQL("write", w.table) + ")")
+			if locks {
+				b.Queue("SELECT pg_advisory_xact_lock(" + pgtable.LockKeySQL("write", w.table) + ")")
 			}
 			for i, e := range some {
 				if e.Repeatable {
@@ -174,8 +170,8 @@ func (w Writer) Write(ctx context.Context, pool *pg.Pool, events []Event) error 
 // writeChunk is how many events share a round trip.
 const writeChunk = 1000
 
-// textArgs returns each event's Args as strings, which pgx leaves for the server to read.
-func (w Writer) textArgs(events []Event) ([][]any, error) {
+// textArgs relocks each event's Args as strings, which pgx leaves for the server to read.
+func (w Writer) textArgs(events []outbox.Event) ([][]any, error) {
 	all := make([][]any, len(events))
 	for i, e := range events {
 		args, err := w.Args(e)
@@ -187,9 +183,4 @@ func (w Writer) textArgs(events []Event) ([][]any, error) {
 		}
 	}
 	return all, nil
-}
-
-// lockKeySQL returns the key of an advisory lock, which is the same however a file spells the table.
-func lockKeySQL(purpose string, t config.OutboxTable) string {
-	return "hashtextextended('kzhost " + purpose + " ' || " + pg.Literal(pg.Quote(t.Name)) + "::regclass::oid, 0)"
 }

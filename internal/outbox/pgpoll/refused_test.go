@@ -1,4 +1,4 @@
-package outbox
+package pgpoll
 
 import (
 	"fmt"
@@ -6,10 +6,10 @@ import (
 )
 
 // settle relays a few batches, which is enough unless a row is published again and again.
-func (r *rig) settle(relay *Relay) {
+func (r *rig) settle(relay *testRelay) {
 	r.t.Helper()
 	for range 6 {
-		_, err := relay.relayBatch(r.t.Context())
+		_, err := relay.RelayBatch(r.t.Context())
 		r.must(err)
 	}
 }
@@ -60,7 +60,7 @@ func TestARowThatAPolicyKeepsBacksOff(t *testing.T) {
 		ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY reads ON t FOR SELECT USING (true); CREATE POLICY updates ON t FOR UPDATE USING (true)`)
 	relay := r.relay()
 	var role string
-	role, relay.Pool = r.asRole()
+	role, relay.source.pool = r.asRole()
 	r.exec("GRANT ALL ON t TO " + role)
 	r.settle(relay)
 	r.take(1)

@@ -1,4 +1,7 @@
-package outbox
+// Package pgtable turns an outbox table in PostgreSQL, and what the file says of its columns, into
+// pieces of SQL, and is the operator's view of its rows. A table gets a Mapping only once the
+// server has accepted every expression that the file gives for it.
+package pgtable
 
 import (
 	"slices"
@@ -36,49 +39,50 @@ type Mapping struct {
 	// Revive is the SET list that makes a failed row due.
 	Revive string
 
-	cfg        *config.Config
-	table      config.OutboxTable
-	shape      *pg.Shape
-	key        rowKey
-	lastError  config.Column
-	open       string // the rows that the relay may change: the condition of its indexes
-	rawPayload string // text or bytea, whichever needs no conversion
-	types      valueTypes
-	idPrefix   string // before a key that stands in for a message id
-	twin       string // the origin of an earlier table that may use the same prefix
+	Config       *config.Config
+	Settings     config.OutboxTable // the table as the file describes it
+	Shape        *pg.Shape          // and as the database has it
+	Key          RowKey
+	ReasonColumn config.Column // takes the reason why a row was not published; it may not exist
+	RawPayload   string        // text or bytea, whichever needs no conversion
+	Types        ValueTypes
+	Twin         string // the origin of an earlier table whose rows may get the same message ids
+
+	open     string // the rows that the relay may change: the condition of its indexes
+	idPrefix string // before a key that stands in for a message id
 }
 
-// valueTypes has the SQL types of the values that are read differently by their type, and "" for one that the table lacks.
-type valueTypes struct{ payload, createdAt, expiration, orderBy string }
+// ValueTypes has the SQL types of the values that are read differently by their type, and "" for one that the table lacks.
+type ValueTypes struct{ Payload, CreatedAt, Expiration, OrderBy string }
 
-func newMapping(cfg *config.Config, t config.OutboxTable, shape *pg.Shape, types valueTypes) *Mapping {
+func newMapping(cfg *config.Config, t config.OutboxTable, shape *pg.Shape, types ValueTypes) *Mapping {
 	c, lastError := t.Columns, lastErrorColumn(t, shape)
 	m := &Mapping{
 		Table: pg.Quote(t.Name), RoutingKey: cast(c.RoutingKey, "text"),
 		ContentType: cast(c.ContentType, "text"), Priority: cast(c.Priority, "text"), CorrelationID: cast(c.CorrelationID, "text"),
 		Exchange: cast(c.Exchange, "text"), Headers: cast(c.Headers, "text"), Expiration: cast(c.Expiration, "text"),
 		LastError: cast(lastError, "text"), Status: "NULL::text",
-		Payload: c.Payload.SQL, rawPayload: c.Payload.SQL,
+		Payload: c.Payload.SQL, RawPayload: c.Payload.SQL,
 		CreatedAt: cast(c.CreatedAt, "timestamptz"), PublishedAt: cast(c.PublishedAt, "timestamptz"),
 		NextAttemptAt: cast(c.NextAttemptAt, "timestamptz"),
 		Attempts:      "greatest(" + c.Attempts.SQL + ", 0)::bigint",
 		Revive:        c.Attempts.SQL + " = 0, " + c.NextAttemptAt.SQL + " = now()",
-		cfg:           cfg, table: t, shape: shape, open: openSQL(c, shape),
-		key: newRowKey(shape.KeyWithPartitions(c.ID.Name), shape), lastError: lastError, types: types,
+		Config:        cfg, Settings: t, Shape: shape, open: openSQL(c, shape),
+		Key: newRowKey(shape.KeyWithPartitions(c.ID.Name), shape), ReasonColumn: lastError, Types: types,
 	}
-	if types.expiration == "interval" {
+	if types.Expiration == "interval" {
 		m.Expiration = "(extract(epoch FROM " + c.Expiration.SQL + ") * 1000)::text"
 	}
-	if types.payload != "bytea" {
-		m.rawPayload = cast(c.Payload, "text")
+	if types.Payload != "bytea" {
+		m.RawPayload = cast(c.Payload, "text")
 		// A migration may make the column bytea while the relay runs. Its text would then be hex.
-		m.Payload = "CASE WHEN " + isBytea(c.Payload) + " THEN " + m.rawPayload + "::bytea ELSE convert_to(" + m.rawPayload + ", 'UTF8') END"
+		m.Payload = "CASE WHEN " + IsBytea(c.Payload) + " THEN " + m.RawPayload + "::bytea ELSE convert_to(" + m.RawPayload + ", 'UTF8') END"
 	}
 	m.mapStates()
 
 	// Every table counts from 1, and consumers would drop one's events as copies of another's.
 	m.MessageID = cast(c.ID, "text")
-	if m.isNumber(c.ID) {
+	if m.IsNumber(c.ID) {
 		m.idPrefix = cfg.Producer + ":" + shape.Database + "." + shape.Schema + "." + t.Name.Name + ":"
 		m.MessageID = "(" + pg.Literal(m.idPrefix) + " || " + m.MessageID + ")"
 	}
@@ -89,9 +93,9 @@ func newMapping(cfg *config.Config, t config.OutboxTable, shape *pg.Shape, types
 }
 
 func (m *Mapping) mapStates() {
-	c := m.table.Columns
+	c := m.Settings.Columns
 	next := func(test string) string {
-		if m.shape.Columns[c.NextAttemptAt.Name].Nullable {
+		if m.Shape.Columns[c.NextAttemptAt.Name].Nullable {
 			return "(" + m.open + " AND (" + c.NextAttemptAt.SQL + test + " OR " + c.NextAttemptAt.SQL + " IS NULL))"
 		}
 		return "(" + m.open + " AND " + c.NextAttemptAt.SQL + test + ")"
@@ -106,10 +110,10 @@ func (m *Mapping) mapStates() {
 	m.Status = cast(s.Column, "text")
 	m.Revive += ", " + s.Column.SQL + " = " + pg.Literal(s.Pending)
 	if s.Failed != "" {
-		m.Failed = "(" + m.Failed + " OR " + statusIs(s, s.Failed, m.shape) + ")"
+		m.Failed = "(" + m.Failed + " OR " + statusIs(s, s.Failed, m.Shape) + ")"
 	}
 	// Another status may come after publishing or before it. Only published-at can tell.
-	m.Published = "(" + statusIs(s, s.Published, m.shape) + " OR " + m.Published + " AND (" + m.open + " OR " + m.Failed + ") IS NOT TRUE)"
+	m.Published = "(" + statusIs(s, s.Published, m.Shape) + " OR " + m.Published + " AND (" + m.open + " OR " + m.Failed + ") IS NOT TRUE)"
 }
 
 // openSQL returns the condition of the rows that are pending, or failed with no status to say so.
@@ -123,9 +127,9 @@ func openSQL(c config.Columns, shape *pg.Shape) string {
 	return pg.AllRows
 }
 
-// inLineSQL is Pending as the index of an ordered table has it. A failed row has left
-// its key's line, so that no look at the key has to pass over it.
-func inLineSQL(c config.Columns, shape *pg.Shape) string {
+// UnfinishedSQL is Pending, written as the condition of an ordered table's index. Failed
+// rows are left out, so that a search for a key's first row never has to pass over them.
+func UnfinishedSQL(c config.Columns, shape *pg.Shape) string {
 	notFailed := pg.Name(c.NextAttemptAt.Name) + " IS DISTINCT FROM 'infinity'"
 	if open := openSQL(c, shape); open != pg.AllRows {
 		return open + " AND " + notFailed
@@ -149,25 +153,26 @@ func cast(c config.Column, kind string) string {
 	return c.SQL + "::" + kind
 }
 
-// isBytea returns the condition that a column is bytea. An expression is the user's to keep right.
-func isBytea(c config.Column) string {
+// IsBytea returns the condition that a column is bytea. An expression is the user's to keep right.
+func IsBytea(c config.Column) string {
 	if c.Name == "" {
 		return "false"
 	}
 	return "(pg_typeof(" + c.SQL + ") = 'bytea'::regtype)"
 }
 
-// fallible reports whether the user's SQL, or the database's encoding, can make the reading of a row fail.
-func (m *Mapping) fallible() bool { return Table(m.cfg, m.table).Incomplete || !m.shape.UTF8 }
+// Fallible reports whether the user's SQL, or the database's encoding, can make the reading of a row fail.
+func (m *Mapping) Fallible() bool { return Table(m.Config, m.Settings).Incomplete || !m.Shape.UTF8 }
 
-func (m *Mapping) isNumber(c config.Column) bool {
-	return slices.Contains(append(integers(), "numeric"), m.shape.Columns[c.Name].BaseType)
+// IsNumber reports whether a column is of a numeric type.
+func (m *Mapping) IsNumber(c config.Column) bool {
+	return slices.Contains(append(integers(), "numeric"), m.Shape.Columns[c.Name].BaseType)
 }
 
 // HasMessageID returns the condition that a row has this message id, in a form that
 // indexes serve. The id must be valid text.
 func (m *Mapping) HasMessageID(id string) string {
-	c := m.table.Columns
+	c := m.Settings.Columns
 	candidates := m.equals(c.ID, strings.TrimPrefix(id, m.idPrefix))
 	if c.MessageID.Exists() {
 		candidates += " OR " + m.equals(c.MessageID, id)
@@ -177,7 +182,7 @@ func (m *Mapping) HasMessageID(id string) string {
 
 // equals compares a column with text that its type may not be able to read.
 func (m *Mapping) equals(c config.Column, text string) string {
-	switch kind := m.shape.Columns[c.Name].BaseType; {
+	switch kind := m.Shape.Columns[c.Name].BaseType; {
 	case kind == "uuid":
 		if id, err := uuid.Parse(text); err == nil {
 			return c.SQL + " = '" + id.String() + "'"
@@ -192,4 +197,23 @@ func (m *Mapping) equals(c config.Column, text string) string {
 		return cast(c, "text") + " = " + pg.Literal(text)
 	}
 	return "false"
+}
+
+// Fill returns a statement with the mapping's pieces in place of their names. It
+// makes one pass, so braces in the user's SQL are left alone.
+func (m *Mapping) Fill(statement string, more ...string) string {
+	c := m.Settings.Columns
+	return strings.NewReplacer(append(more,
+		"{table}", m.Table, "{row-key}", m.Key.Text(), "{listed}", m.Key.Listed(), "{due}", m.Due, "{open}", m.open,
+		"{exchange}", m.Exchange, "{routing-key}", m.RoutingKey, "{message-id}", m.MessageID,
+		"{payload}", m.Payload, "{raw-payload}", m.RawPayload, "{headers}", m.Headers,
+		"{created-at}", m.CreatedAt, "{expiration}", m.Expiration, "{attempts}", m.Attempts,
+		"{content-type}", m.ContentType, "{priority}", m.Priority, "{correlation-id}", m.CorrelationID,
+		"{next-attempt-at}", c.NextAttemptAt.SQL, "{batch-size}", strconv.Itoa(m.Config.Outbox.BatchSize),
+	)...).Replace(statement)
+}
+
+// LockKeySQL returns the key of an advisory lock, which is the same however a file spells the table.
+func LockKeySQL(purpose string, t config.OutboxTable) string {
+	return "hashtextextended('kzhost " + purpose + " ' || " + pg.Literal(pg.Quote(t.Name)) + "::regclass::oid, 0)"
 }

@@ -1,26 +1,27 @@
-package outbox
+package pgpoll
 
 import (
 	"context"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
-// batchBytes is how much a batch reads with its locks, and again how much it
-// reads after them. It always takes one large row, however large.
+// batchBytes is a batch's budget, which it has twice: for the small rows that come with the statement
+// that locks them, and for the large ones that it fetches afterwards. One large row is always fetched.
 const batchBytes = 4 << 20
 
 // Names that start with kzhost_ keep clear of the table's own, which the user's SQL may mention.
 const (
-	// Payloads come along only if their stored size shows them to be small; left()
-	// bounds the rest, and keeps enough for the broker's limit to refuse it.
+	// A payload is read here only if its stored size shows it to be small. left() bounds the other
+	// values, but keeps more than the broker's 255 bytes, so that one that is too long is still refused.
 	selectSQL = `
 SELECT {row-key} AS kzhost_id, left({exchange}, 256), left({routing-key}, 256), left({message-id}, 256),
 	CASE WHEN isfinite({created-at}) THEN {created-at} WHEN isfinite({next-attempt-at}) THEN {next-attempt-at}::timestamptz ELSE now() END AS kzhost_time,
@@ -66,23 +67,9 @@ WITH RECURSIVE kzhost_taken (n, total, payload_size, headers_size, payload, head
 SELECT n, payload_size, headers_size, payload, headers FROM kzhost_taken WHERE n > 0`
 )
 
-// fill returns a statement with the mapping's pieces in place of their names. It
-// makes one pass, so braces in the user's SQL are left alone.
-func (m *Mapping) fill(statement string, more ...string) string {
-	c := m.table.Columns
-	return strings.NewReplacer(append(more,
-		"{table}", m.Table, "{row-key}", m.key.text(), "{listed}", m.key.listed(), "{due}", m.Due, "{open}", m.open,
-		"{exchange}", m.Exchange, "{routing-key}", m.RoutingKey, "{message-id}", m.MessageID,
-		"{payload}", m.Payload, "{raw-payload}", m.rawPayload, "{headers}", m.Headers, "{small}", m.smallSQL(),
-		"{created-at}", m.CreatedAt, "{expiration}", m.Expiration, "{attempts}", m.Attempts,
-		"{content-type}", m.ContentType, "{priority}", m.Priority, "{correlation-id}", m.CorrelationID,
-		"{next-attempt-at}", c.NextAttemptAt.SQL, "{batch-size}", strconv.Itoa(m.cfg.Outbox.BatchSize),
-	)...).Replace(statement)
-}
-
 // smallSQL returns the condition that a row fits its share of a batch.
-func (m *Mapping) smallSQL() string {
-	c := m.table.Columns
+func smallSQL(m *pgtable.Mapping) string {
+	c := m.Settings.Columns
 	if c.Payload.Name == "" || c.Headers.Exists() && c.Headers.Name == "" {
 		return "false" // an expression has no size until it is computed
 	}
@@ -91,11 +78,11 @@ func (m *Mapping) smallSQL() string {
 		headers = m.Headers
 	}
 	unchanged := ""
-	if m.rawPayload != c.Payload.SQL { // if the column has become bytea since, only m.Payload reads it rightly
-		unchanged = "NOT " + isBytea(c.Payload) + " AND "
+	if m.RawPayload != c.Payload.SQL { // if the column has become bytea since, only m.Payload reads it rightly
+		unchanged = "NOT " + pgtable.IsBytea(c.Payload) + " AND "
 	}
 	return "(" + unchanged + "coalesce(pg_column_size(" + c.Payload.SQL + "), 0) + coalesce(pg_column_size(" + headers + "), 0) <= " +
-		strconv.Itoa(batchBytes/m.cfg.Outbox.BatchSize) +
+		strconv.Itoa(batchBytes/m.Config.Outbox.BatchSize) +
 		" AND pg_column_compression(" + c.Payload.SQL + ") IS NULL AND pg_column_compression(" + headers + ") IS NULL)"
 }
 
@@ -107,54 +94,27 @@ type reads struct {
 	properties bool // rows are read with propertiesSQL
 }
 
-func newReads(m *Mapping) reads {
-	c, values := m.table.Columns, selectSQL
+func newReads(m *pgtable.Mapping) reads {
+	c, values := m.Settings.Columns, selectSQL
 	properties := c.Expiration.Exists() || c.Priority.Exists() || c.ContentType.Exists() || c.CorrelationID.Exists()
 	if properties {
 		values += propertiesSQL
 	}
 	return reads{
-		peekSQL:      m.fill(peekSQL),
-		dueSQL:       m.fill(values+fromDueSQL, "{not-held}", ""),
-		dueIDsSQL:    m.fill("SELECT {row-key} AS kzhost_id"+fromDueSQL, "{not-held}", m.fill(notHeldSQL)),
-		lockSQL:      m.fill(values + fromIDsSQL + " FOR UPDATE SKIP LOCKED"),
-		readLargeSQL: m.fill(readLargeSQL, "{is-next}", m.key.is("($1::text[])[kzhost_taken.n + 1]")),
-		evaluateSQL:  m.fill(evaluateSQL),
-		attemptsSQL:  m.fill(attemptsSQL),
-		fallible:     m.fallible(),
+		peekSQL:      m.Fill(peekSQL),
+		dueSQL:       m.Fill(values+fromDueSQL, "{small}", smallSQL(m), "{not-held}", ""),
+		dueIDsSQL:    m.Fill("SELECT {row-key} AS kzhost_id"+fromDueSQL, "{not-held}", m.Fill(notHeldSQL)),
+		lockSQL:      m.Fill(values+fromIDsSQL+" FOR UPDATE SKIP LOCKED", "{small}", smallSQL(m)),
+		readLargeSQL: m.Fill(readLargeSQL, "{is-next}", m.Key.Is("($1::text[])[kzhost_taken.n + 1]")),
+		evaluateSQL:  m.Fill(evaluateSQL),
+		attemptsSQL:  m.Fill(attemptsSQL),
+		fallible:     m.Fallible(),
 		properties:   properties,
 	}
 }
 
-// limited ends a statement with its limit. As an argument, that would be hidden from a plan that is kept.
-func limited(sql string, limit int64) string { return sql + strconv.FormatInt(limit, 10) }
-
-// anyDue costs half as much as a batch that finds nothing.
-func (s reads) anyDue(ctx context.Context, pool *pg.Pool) (due bool, err error) {
-	err = pool.Routine().Transact(ctx, func(b *pgx.Batch) {
-		b.Queue(s.peekSQL).Exec(func(found pgconn.CommandTag) error {
-			due = found.RowsAffected() > 0
-			return nil
-		})
-	})
-	return due, err
-}
-
-func (s reads) lockDueIDs(ctx context.Context, tx *pg.Tx, held []string, limit int64) (ids []string, err error) {
-	err = tx.Send(ctx, func(b *pgx.Batch) { b.Queue(limited(s.dueIDsSQL, limit), held).Query(collect(&ids)) })
-	return ids, err
-}
-
-// collect appends a result's one column to values.
-func collect[T any](values *[]T) func(pgx.Rows) error {
-	return func(result pgx.Rows) (err error) {
-		*values, err = pgx.AppendRows(*values, result, pgx.RowTo[T])
-		return err
-	}
-}
-
 // lock locks those of the rows that are due and free, and returns them in the order of the ids.
-func (s reads) lock(ctx context.Context, tx *pg.Tx, ids []string) ([]*row, error) {
+func (s reads) lock(ctx context.Context, tx *pg.Tx, ids []string) ([]*outbox.Row, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
@@ -162,9 +122,9 @@ func (s reads) lock(ctx context.Context, tx *pg.Tx, ids []string) ([]*row, error
 	if err != nil {
 		return nil, blame(err, ids)
 	}
-	byID := make(map[string]*row, len(rows))
+	byID := make(map[string]*outbox.Row, len(rows))
 	for _, r := range rows {
-		byID[r.id] = r
+		byID[r.ID] = r
 	}
 	rows = rows[:0]
 	for _, id := range ids {
@@ -175,19 +135,21 @@ func (s reads) lock(ctx context.Context, tx *pg.Tx, ids []string) ([]*row, error
 	return rows, nil
 }
 
-func (s reads) scan(ctx context.Context, tx *pg.Tx, sql string, args ...any) (rows []*row, err error) {
+func (s reads) scan(ctx context.Context, tx *pg.Tx, sql string, args ...any) (rows []*outbox.Row, err error) {
 	err = tx.Send(ctx, func(b *pgx.Batch) {
 		b.Queue(sql, args...).Query(func(result pgx.Rows) error {
-			var r row
-			into := []any{&r.id, &r.exchange, &r.routingKey, &r.messageID, &r.occurredAt, &r.dated, &r.attempts, &r.unread, &r.payload, &r.headers}
+			var r outbox.Row
+			var routingKey pgtype.Text
+			into := []any{&r.ID, &r.Exchange, &routingKey, &r.MessageID, &r.OccurredAt, &r.Dated, &r.Attempts, &r.Unread, &r.Payload, &r.Headers}
 			if s.properties {
-				into = append(into, &r.expiration, &r.priority, &r.contentType, &r.correlationID)
+				into = append(into, &r.Expiration, &r.Priority, &r.ContentType, &r.CorrelationID)
 			}
 			for result.Next() {
-				r = row{}
+				r = outbox.Row{}
 				if err := result.Scan(into...); err != nil {
 					return err
 				}
+				r.RoutingKey, r.NoRoutingKey = routingKey.String, !routingKey.Valid
 				rows = append(rows, new(r))
 			}
 			return result.Err()
@@ -198,10 +160,10 @@ func (s reads) scan(ctx context.Context, tx *pg.Tx, sql string, args ...any) (ro
 
 // readLarge reads as many of the unread rows as its budget of bytes allows, from the
 // first. It returns the rows that are whole; the others are left for the next batch.
-func (s reads) readLarge(ctx context.Context, tx *pg.Tx, rows []*row) ([]*row, error) {
-	var large []*row
+func (s reads) readLarge(ctx context.Context, tx *pg.Tx, rows []*outbox.Row) ([]*outbox.Row, error) {
+	var large []*outbox.Row
 	for _, r := range rows {
-		if r.unread {
+		if r.Unread {
 			large = append(large, r)
 		}
 	}
@@ -209,24 +171,24 @@ func (s reads) readLarge(ctx context.Context, tx *pg.Tx, rows []*row) ([]*row, e
 		return rows, nil
 	}
 	err := tx.Send(ctx, func(b *pgx.Batch) {
-		b.Queue(s.readLargeSQL, idsOf(large), batchBytes, message.MaxBody, maxHeaders).Query(func(result pgx.Rows) error {
+		b.Queue(s.readLargeSQL, idsOf(large), batchBytes, message.MaxBody, outbox.MaxHeaders).Query(func(result pgx.Rows) error {
 			var n, payloadSize, headersSize int
 			var payload, headers []byte
 			_, err := pgx.ForEachRow(result, []any{&n, &payloadSize, &headersSize, &payload, &headers}, func() error {
 				r := large[n-1]
-				r.payload, r.headers, r.unread, r.err = payload, headers, false, checkSize(payloadSize, headersSize)
+				r.Payload, r.Headers, r.Unread, r.Err = payload, headers, false, outbox.CheckSize(payloadSize, headersSize)
 				return nil
 			})
 			return err
 		})
 	})
-	return slices.DeleteFunc(rows, func(r *row) bool { return r.unread }), blame(err, idsOf(large))
+	return slices.DeleteFunc(rows, func(r *outbox.Row) bool { return r.Unread }), blame(err, idsOf(large))
 }
 
-func idsOf(rows []*row) []string {
+func idsOf(rows []*outbox.Row) []string {
 	ids := make([]string, len(rows))
 	for i, r := range rows {
-		ids[i] = r.id
+		ids[i] = r.ID
 	}
 	return ids
 }

@@ -1,4 +1,4 @@
-package outbox
+package pgtable
 
 import (
 	"slices"
@@ -8,13 +8,13 @@ import (
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
-// rowKey is the columns that tell a row from all others, and the SQL that turns their
+// RowKey is the columns that tell a row from all others, and the SQL that turns their
 // values into one text and back. kzhost holds on to a row by that text alone.
 //
 // It is usually just the id. PostgreSQL can keep an id unique in a partitioned table only
 // together with the partition key, so there the text is a JSON array of both, such as
 // [17, "2027-01-04T10:00:00+00:00"]. By its id alone, a row that was never sent could be marked.
-type rowKey []keyColumn
+type RowKey []keyColumn
 
 type keyColumn struct {
 	name string // quoted
@@ -24,10 +24,10 @@ type keyColumn struct {
 	escaped bool
 }
 
-func newRowKey(columns []string, shape *pg.Shape) (key rowKey) {
+func newRowKey(columns []string, shape *pg.Shape) (key RowKey) {
 	for _, name := range columns {
 		column := shape.Columns[name]
-		c := keyColumn{name: pg.Name(name), kind: column.Cast, escaped: !shape.UTF8 && slices.Contains(texts(), column.BaseType)}
+		c := keyColumn{name: pg.Name(name), kind: column.Cast, escaped: !shape.UTF8 && slices.Contains(Texts(), column.BaseType)}
 		if slices.Contains(integers(), column.BaseType) {
 			c.kind = "bigint" // still right if the column is widened while the relay runs
 		}
@@ -36,8 +36,8 @@ func newRowKey(columns []string, shape *pg.Shape) (key rowKey) {
 	return key
 }
 
-// text returns the SQL for a row's key as text.
-func (k rowKey) text() string {
+// Text returns the SQL for a row's key as text.
+func (k RowKey) Text() string {
 	values := make([]string, len(k))
 	for i, c := range k {
 		if values[i] = c.name; c.escaped {
@@ -50,18 +50,18 @@ func (k rowKey) text() string {
 	return "json_build_array(" + strings.Join(values, ", ") + ")::text"
 }
 
-// is returns the condition that a row has the key whose text an SQL expression gives.
-func (k rowKey) is(text string) string { return "(" + k.names() + ") = (" + k.values(text) + ")" }
+// Is returns the condition that a row has the key whose text an SQL expression gives.
+func (k RowKey) Is(text string) string { return "(" + k.names() + ") = (" + k.values(text) + ")" }
 
-// listed returns the condition that a row has one of the keys in $1, an array of their texts.
-func (k rowKey) listed() string {
+// Listed returns the condition that a row has one of the keys in $1, an array of their texts.
+func (k RowKey) Listed() string {
 	if len(k) == 1 && !k[0].escaped {
 		return k.names() + " = ANY ($1::text[]::" + k[0].kind + "[])"
 	}
 	return "(" + k.names() + ") IN (SELECT " + k.values("kzhost_listed") + " FROM unnest($1::text[]) AS kzhost_listed)"
 }
 
-func (k rowKey) names() string {
+func (k RowKey) names() string {
 	names := make([]string, len(k))
 	for i, c := range k {
 		names[i] = c.name
@@ -69,7 +69,7 @@ func (k rowKey) names() string {
 	return strings.Join(names, ", ")
 }
 
-func (k rowKey) values(text string) string {
+func (k RowKey) values(text string) string {
 	values := make([]string, len(k))
 	for i, c := range k {
 		value := text

@@ -1,4 +1,4 @@
-package outbox
+package pgpoll
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/kzhost/kzhost/internal/batch"
+	"github.com/kzhost/kzhost/internal/outbox"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
@@ -47,18 +48,18 @@ func blame(err error, ids []string) error {
 }
 
 // findFaults returns the error of each of the suspects on which the user's SQL fails.
-func (r *Relay) findFaults(ctx context.Context, suspects *unreadableError) (map[string]error, error) {
-	ids, evaluate := suspects.ids, r.reads.evaluateSQL
+func (s *Source) findFaults(ctx context.Context, suspects *unreadableError) (map[string]error, error) {
+	ids, evaluate := suspects.ids, s.reads.evaluateSQL
 	if suspects.unplaced {
-		evaluate = r.order.placeSQL
-		if err := r.Pool.Transact(ctx, func(b *pgx.Batch) { b.Queue(r.order.inLineIDsSQL).Query(collect(&ids)) }); err != nil {
+		evaluate = s.order.placeSQL
+		if err := s.pool.Transact(ctx, func(b *pgx.Batch) { b.Queue(s.order.unfinishedIDsSQL).Query(pg.Collect(&ids)) }); err != nil {
 			return nil, err
 		}
 	}
 	faults := map[string]error{}
 	for some := range slices.Chunk(ids, 10_000) {
 		for i, err := range batch.Split(some, func(ids []string) []error {
-			return batch.All(len(ids), r.Pool.Transact(ctx, func(b *pgx.Batch) { b.Queue(evaluate, ids) }))
+			return batch.All(len(ids), s.pool.Transact(ctx, func(b *pgx.Batch) { b.Queue(evaluate, ids) }))
 		}, pg.IsRowError) {
 			if pg.IsRowError(err) {
 				faults[some[i]] = &unreadableError{code: pg.Code(err), unplaced: suspects.unplaced}
@@ -68,45 +69,38 @@ func (r *Relay) findFaults(ctx context.Context, suspects *unreadableError) (map[
 	return faults, nil
 }
 
-// setAside finds the rows that made a batch unreadable, and has them back off like any
-// other row at fault. It returns how many there were.
-func (r *Relay) setAside(ctx context.Context, suspects *unreadableError) (int, error) {
-	faults, err := r.findFaults(ctx, suspects)
+// takeUnreadable finds the rows that made a batch unreadable, and returns them as a batch of
+// their own, each with its error. The relay has them back off like any other row at fault.
+func (s *Source) takeUnreadable(ctx context.Context, suspects *unreadableError) (outbox.Batch, error) {
+	faults, err := s.findFaults(ctx, suspects)
 	if err != nil {
-		return 0, err
+		return outbox.Batch{}, err
 	}
 	if len(faults) == 0 {
-		return 0, suspects
+		return outbox.Batch{}, suspects
 	}
-	maxAttempts := r.Config.Outbox.MaxAttempts
-	if suspects.unplaced { // only a failed row is out of every line
-		maxAttempts = 1
-	}
-	tx, err := r.Pool.Begin(ctx)
+	tx, err := s.pool.Begin(ctx)
 	if err != nil {
-		return 0, err
+		return outbox.Batch{}, err
 	}
-	defer tx.End(ctx)
-	var rows []*row
+	var rows []*outbox.Row
 	if err := tx.Send(ctx, func(b *pgx.Batch) {
-		b.Queue(r.reads.attemptsSQL, slices.Collect(maps.Keys(faults))).Query(func(result pgx.Rows) error {
-			var found row
-			_, err := pgx.ForEachRow(result, []any{&found.id, &found.attempts}, func() error {
-				found.err = faults[found.id]
-				found.fate = decide(found.err, found.attempts, maxAttempts, false)
+		b.Queue(s.reads.attemptsSQL, slices.Collect(maps.Keys(faults))).Query(func(result pgx.Rows) error {
+			var found outbox.Row
+			_, err := pgx.ForEachRow(result, []any{&found.ID, &found.Attempts}, func() error {
+				found.Err = faults[found.ID]
 				rows = append(rows, new(found))
 				return nil
 			})
 			return err
 		})
 	}); err != nil {
-		return 0, err
+		tx.End(ctx)
+		return outbox.Batch{}, err
 	}
-	if err := r.commit(ctx, tx, rows); err != nil {
-		return 0, err
+	taken := outbox.Batch{Tx: batchTx{tx, &s.records}, Rows: rows, Locked: len(rows)}
+	if suspects.unplaced {
+		taken.Blocking = suspects
 	}
-	if suspects.unplaced && !anyFailed(rows) {
-		return 0, suspects
-	}
-	return len(rows), nil
+	return taken, nil
 }

@@ -1,4 +1,4 @@
-package outbox
+package pgwrite
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
@@ -16,7 +17,7 @@ func (w Writer) writable(c config.Column) bool {
 }
 
 func (w Writer) takesUUID(c config.Column) bool {
-	return w.writable(c) && slices.Contains(append(texts(), "uuid"), w.shape.Columns[c.Name].BaseType)
+	return w.writable(c) && slices.Contains(append(pgtable.Texts(), "uuid"), w.shape.Columns[c.Name].BaseType)
 }
 
 // as casts a value to its column's type.

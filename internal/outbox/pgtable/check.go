@@ -1,4 +1,4 @@
-package outbox
+package pgtable
 
 import (
 	"context"
@@ -34,14 +34,14 @@ func Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, t config.Outbox
 	if problems != nil {
 		return nil, &sqldb.MismatchError{Problems: problems}
 	}
-	var types valueTypes
+	var types ValueTypes
 	for _, value := range []struct {
 		config.Column
 		setting string
 		kind    *string
 	}{
-		{t.Columns.Payload, "columns.payload", &types.payload}, {t.Columns.CreatedAt, "columns.created-at", &types.createdAt},
-		{t.Columns.Expiration, "columns.expiration", &types.expiration}, {t.OrderBy, "order-by", &types.orderBy},
+		{t.Columns.Payload, "columns.payload", &types.Payload}, {t.Columns.CreatedAt, "columns.created-at", &types.CreatedAt},
+		{t.Columns.Expiration, "columns.expiration", &types.Expiration}, {t.OrderBy, "order-by", &types.OrderBy},
 	} {
 		if !value.Exists() {
 			continue
@@ -50,7 +50,7 @@ func Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, t config.Outbox
 			return nil, fmt.Errorf("%s.%s: %w", t.Origin, value.setting, err)
 		}
 	}
-	if types.orderBy == "record" || strings.HasSuffix(types.orderBy, "[]") {
+	if types.OrderBy == "record" || strings.HasSuffix(types.OrderBy, "[]") {
 		return nil, &sqldb.MismatchError{Problems: []string{t.Origin + ".order-by: must be one value; join several, as in a || '/' || b"}}
 	}
 	m := newMapping(cfg, t, shape, types)
@@ -60,16 +60,16 @@ func Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, t config.Outbox
 // checkOrderIsSteady refuses an order that reads a column that kzhost writes, since a row that
 // backed off would lose its place. The server is asked to compute it without those columns.
 func (m *Mapping) checkOrderIsSteady(ctx context.Context, pool *pg.Pool) error {
-	t, c := m.table, m.table.Columns
+	t, c := m.Settings, m.Settings.Columns
 	if !t.OrderBy.Exists() {
 		return nil
 	}
-	written := []string{c.Attempts.Name, c.NextAttemptAt.Name, c.PublishedAt.Name, m.lastError.Name}
+	written := []string{c.Attempts.Name, c.NextAttemptAt.Name, c.PublishedAt.Name, m.ReasonColumn.Name}
 	if c.Status != nil {
 		written = append(written, c.Status.Column.Name)
 	}
 	var steady []string
-	for name := range m.shape.Columns {
+	for name := range m.Shape.Columns {
 		if !slices.Contains(written, name) {
 			steady = append(steady, pg.Name(name))
 		}
@@ -109,7 +109,7 @@ func (ms *Mappings) Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, 
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	for _, m := range ms.known {
-		if m.table == t {
+		if m.Settings == t {
 			return m, nil
 		}
 	}
@@ -120,27 +120,27 @@ func (ms *Mappings) Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, 
 	return m, ms.add(m)
 }
 
-// Keep is Map for a table that cannot be inspected now. It takes what a running relay knows of it.
-func (ms *Mappings) Keep(running *Relay, t config.OutboxTable) error {
+// Keep is Map for a table that cannot be inspected now. It takes the mapping of its running relay.
+func (ms *Mappings) Keep(running *Mapping, t config.OutboxTable) error {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
-	if slices.ContainsFunc(ms.known, func(m *Mapping) bool { return m.table == t }) {
+	if slices.ContainsFunc(ms.known, func(m *Mapping) bool { return m.Settings == t }) {
 		return nil
 	}
-	m := *running.mapping
-	m.table = t
+	m := *running
+	m.Settings = t
 	return ms.add(&m)
 }
 
 func (ms *Mappings) add(m *Mapping) error {
-	t := m.table
+	t := m.Settings
 	for _, twin := range ms.known {
 		if !m.mayUsePrefix() || !twin.mayUsePrefix() || m.idPrefix != twin.idPrefix {
 			continue
 		}
-		if m.twin = twin.table.Origin; !t.Columns.MessageID.Exists() || !twin.table.Columns.MessageID.Exists() {
+		if m.Twin = twin.Settings.Origin; !t.Columns.MessageID.Exists() || !twin.Settings.Columns.MessageID.Exists() {
 			return &sqldb.MismatchError{Problems: []string{fmt.Sprintf("%s: its events would have the same ids as those of %s, and consumers would "+
-				"drop them as copies; set columns.message-id to an expression such as 'east-' || %s", t.Origin, twin.table.Origin, pg.Name(t.Columns.ID.Name))}}
+				"drop them as copies; set columns.message-id to an expression such as 'east-' || %s", t.Origin, twin.Settings.Origin, pg.Name(t.Columns.ID.Name))}}
 		}
 	}
 	ms.known = append(ms.known, m)
@@ -149,8 +149,8 @@ func (ms *Mappings) add(m *Mapping) error {
 
 // mayUsePrefix reports whether a row can lack a message id, so that its numbered key stands in.
 func (m *Mapping) mayUsePrefix() bool {
-	id := m.table.Columns.MessageID
-	return m.idPrefix != "" && (!id.Exists() || m.shape.Columns[id.Name].Nullable)
+	id := m.Settings.Columns.MessageID
+	return m.idPrefix != "" && (!id.Exists() || m.Shape.Columns[id.Name].Nullable)
 }
 
 // probe is a statement that the server refuses if one setting is wrong.

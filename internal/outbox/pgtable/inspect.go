@@ -1,4 +1,4 @@
-package outbox
+package pgtable
 
 import (
 	"cmp"
@@ -7,44 +7,93 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/outbox"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
-// The states of a row.
-const (
-	StatePending   = "pending"
-	StatePublished = "published"
-	StateFailed    = "failed"
-	StateOther     = "other" // it has a status that the file does not name
-)
-
-// Entry is a row as an operator sees it. A time that the table does not keep is zero.
-type Entry struct {
-	Table         string    `json:"table"`
-	Key           string    `json:"key"` // its primary key
-	ID            string    `json:"id"`  // of its message
-	Exchange      string    `json:"exchange"`
-	RoutingKey    string    `json:"routingKey"`
-	CorrelationID string    `json:"correlationId"`
-	State         string    `json:"state"`
-	Status        string    `json:"status,omitempty"` // in the table's own status column
-	Attempts      int64     `json:"attempts"`
-	LastError     string    `json:"lastError,omitempty"`
-	CreatedAt     time.Time `json:"createdAt,omitzero"`
-	NextAttemptAt time.Time `json:"nextAttemptAt,omitzero"` // of a pending row
-	PublishedAt   time.Time `json:"publishedAt,omitzero"`
+// Inspector is an operator's view of one table. It changes no row but a failed one.
+type Inspector struct {
+	pool *pg.Pool
+	cfg  *config.Config
+	m    *Mapping
 }
 
-// Visitor is shown a row and the message that the relay makes of it. An error ends the visit.
-type Visitor func(Entry, *message.Message) error
+// NewInspector returns the inspector of a table, or a sqldb.MismatchError.
+func NewInspector(ctx context.Context, pool *pg.Pool, cfg *config.Config, t config.OutboxTable) (*Inspector, error) {
+	m, err := Map(ctx, pool, cfg, t)
+	if err != nil {
+		return nil, err
+	}
+	return &Inspector{pool, cfg, m}, nil
+}
+
+// A row cannot have been due before it was written, and may have no time of its own.
+const backlogSQL = `
+SELECT due.n, greatest(extract(epoch FROM now() - due.oldest), 0)::float8, later.untried, later.tried, failed.n
+FROM (
+	SELECT count(*) AS n, min(since) FILTER (WHERE isfinite(since)) AS oldest
+	FROM (SELECT greatest({next}::timestamptz, {created-at}) AS since FROM {table} WHERE {due} ORDER BY {next} LIMIT {limit}) AS found
+) AS due, (
+	SELECT count(*) FILTER (WHERE spent = 0) AS untried, count(*) FILTER (WHERE spent <> 0) AS tried
+	FROM (SELECT {attempts} AS spent FROM {table} WHERE {pending} AND {next} > now() LIMIT {limit}) AS found
+) AS later, (
+	SELECT count(*) AS n FROM (SELECT FROM {table} WHERE {failed} LIMIT {limit}) AS found
+) AS failed`
+
+// Failed rows can be of two kinds, and only a bitmap joins the indexes of both.
+const backlogSettingsSQL = `SELECT set_config('statement_timeout', '5s', true), set_config('enable_bitmapscan', $1, true)`
+
+// Backlog counts the rows, through the relay's own index.
+func (in *Inspector) Backlog(ctx context.Context) (*outbox.Backlog, error) {
+	m := in.m
+	sql := strings.NewReplacer(
+		"{table}", m.Table, "{next}", m.Settings.Columns.NextAttemptAt.SQL, "{created-at}", m.CreatedAt, "{attempts}", m.Attempts,
+		"{due}", m.Due, "{pending}", m.Pending, "{failed}", m.Failed, "{limit}", strconv.Itoa(outbox.CountLimit),
+	).Replace(backlogSQL)
+	var b outbox.Backlog
+	if err := in.pool.Transact(ctx, func(batch *pgx.Batch) {
+		batch.Queue(backlogSettingsSQL, strconv.FormatBool(m.Settings.Columns.Status != nil))
+		batch.Queue(sql).QueryRow(func(row pgx.Row) error {
+			return row.Scan(&b.Due, &b.OldestDueSeconds, &b.Delayed, &b.BackingOff, &b.Failed)
+		})
+	}); err != nil {
+		return nil, fmt.Errorf("count the rows of %s: %w", m.Settings.Name, err)
+	}
+	b.Capped = max(b.Due, b.Delayed+b.BackingOff, b.Failed) == outbox.CountLimit
+	return &b, nil
+}
+
+// Retry makes those of the rows that are still failed due, with no attempt spent,
+// and returns how many they were.
+func (in *Inspector) Retry(ctx context.Context, keys []string) (int, error) {
+	return in.changeFailed(ctx, "UPDATE "+in.m.Table+" SET "+in.m.Revive, keys)
+}
+
+// Drop deletes those of the rows that are still failed, and returns how many they were.
+func (in *Inspector) Drop(ctx context.Context, keys []string) (int, error) {
+	return in.changeFailed(ctx, "DELETE FROM "+in.m.Table, keys)
+}
+
+func (in *Inspector) changeFailed(ctx context.Context, change string, keys []string) (changed int, err error) {
+	// IS TRUE hides the condition from the planner, which might otherwise read every failed row for each batch.
+	sql := change + " WHERE " + in.m.Key.Listed() + " AND " + in.m.Failed + " IS TRUE"
+	if err := in.pool.Transact(ctx, func(b *pgx.Batch) {
+		b.Queue(sql, keys).Exec(func(tag pgconn.CommandTag) error {
+			changed = int(tag.RowsAffected())
+			return nil
+		})
+	}); err != nil {
+		return 0, fmt.Errorf("change the failed rows of %s: %w", in.m.Settings.Name, err)
+	}
+	return changed, nil
+}
 
 const entriesSQL = `
 SELECT {row-key}, left({message-id}, 1024), left({exchange}, 1024), coalesce(left({routing-key}, 1024), ''),
@@ -57,12 +106,12 @@ FROM {table}
 WHERE {condition}`
 
 // Find shows the rows that have a message id.
-func (in *Inspector) Find(ctx context.Context, id string, visit Visitor) error {
+func (in *Inspector) Find(ctx context.Context, id string, visit outbox.Visitor) error {
 	if !pg.IsText(id) {
 		return nil // no row can have it
 	}
 	wanted := selection{among: in.m.HasMessageID(id), withBodies: true}
-	if c := in.m.table.Columns.MessageID; c.Exists() && c.Name == "" {
+	if c := in.m.Settings.Columns.MessageID; c.Exists() && c.Name == "" {
 		wanted = selection{where: func(m *Mapping) string { return m.HasMessageID(id) }, withBodies: true}
 	}
 	return in.read(ctx, wanted, visit)
@@ -70,28 +119,28 @@ func (in *Inspector) Find(ctx context.Context, id string, visit Visitor) error {
 
 // IndexSQL returns the statement that would spare Find from reading the whole table, or "".
 func (in *Inspector) IndexSQL() string {
-	id := in.m.table.Columns.MessageID
-	if id.Name == "" || in.m.shape.HasIndex(id.Name) {
+	id := in.m.Settings.Columns.MessageID
+	if id.Name == "" || in.m.Shape.HasIndex(id.Name) {
 		return ""
 	}
 	return "CREATE INDEX CONCURRENTLY ON " + in.m.Table + " (" + id.SQL + ")"
 }
 
 // Failed shows the failed rows, as they were when it began. Their messages have no body.
-func (in *Inspector) Failed(ctx context.Context, visit Visitor) error {
+func (in *Inspector) Failed(ctx context.Context, visit outbox.Visitor) error {
 	return in.read(ctx, selection{among: in.m.Failed}, visit)
 }
 
 // BackingOff is Failed for the rows that could not be published, and will be tried again.
-func (in *Inspector) BackingOff(ctx context.Context, visit Visitor) error {
+func (in *Inspector) BackingOff(ctx context.Context, visit outbox.Visitor) error {
 	return in.read(ctx, selection{among: in.m.Pending + " AND (" + in.m.Attempts + " > 0 OR " + in.m.LastError + " <> '')"}, visit)
 }
 
 // KeepsReasons reports whether the table has a column for why a row was not published.
-func (in *Inspector) KeepsReasons() bool { return in.m.lastError.Exists() }
+func (in *Inspector) KeepsReasons() bool { return in.m.ReasonColumn.Exists() }
 
 // Search reads the whole table, and shows the rows whose message has that value in that field.
-func (in *Inspector) Search(ctx context.Context, field message.Field, value string, visit Visitor) error {
+func (in *Inspector) Search(ctx context.Context, field message.Field, value string, visit outbox.Visitor) error {
 	return in.read(ctx, selection{
 		where:      func(m *Mapping) string { return m.mayHave(field, value) },
 		keep:       func(m *message.Message) bool { return field.Of(m) == value },
@@ -111,15 +160,15 @@ func (m *Mapping) mayHave(field message.Field, value string) string {
 		}
 	}
 	needle := pg.Literal(longest)
-	switch payload := m.table.Columns.Payload; {
-	case field.Source == message.FromBody && m.shape.Columns[payload.Name].BaseType == "jsonb" && pg.IsText(field.Name+value):
+	switch payload := m.Settings.Columns.Payload; {
+	case field.Source == message.FromBody && m.Shape.Columns[payload.Name].BaseType == "jsonb" && pg.IsText(field.Name+value):
 		path := strings.Split(field.Name[1:], "/")
 		for i, step := range path {
 			path[i] = pg.Literal(strings.NewReplacer("~1", "/", "~0", "~").Replace(step))
 		}
 		return payload.SQL + " #>> ARRAY[" + strings.Join(path, ", ") + "] = " + pg.Literal(value)
 	case field.Source == message.FromBody:
-		return "position(" + needle + " IN " + m.rawPayload + ") > 0"
+		return "position(" + needle + " IN " + m.RawPayload + ") > 0"
 	case field.Source == message.FromHeader && field.Name != message.HeaderCorrelationID && strings.HasPrefix(field.Name, "kz-"):
 		return "true" // the relay may make these up
 	}
@@ -143,19 +192,19 @@ func (s selection) sql(m *Mapping, condition string) string {
 	if s.where != nil {
 		condition += " AND " + s.where(m)
 	}
-	return m.fill(entriesSQL,
+	return m.Fill(entriesSQL,
 		"{failed}", m.Failed, "{pending}", m.Pending, "{published}", m.Published, "{status}", m.Status,
 		"{last-error}", m.LastError, "{published-at}", m.PublishedAt, "{payload}", payload,
-		"{max-headers}", strconv.Itoa(maxHeaders), "{max-body}", strconv.Itoa(message.MaxBody), "{condition}", condition)
+		"{max-headers}", strconv.Itoa(outbox.MaxHeaders), "{max-body}", strconv.Itoa(message.MaxBody), "{condition}", condition)
 }
 
 // read shows each row of a selection once. That is one statement, unless it meets a row on
 // which an expression fails. It then begins again, and steps around such rows.
-func (in *Inspector) read(ctx context.Context, s selection, visit Visitor) error {
+func (in *Inspector) read(ctx context.Context, s selection, visit outbox.Visitor) error {
 	s.among = cmp.Or(s.among, pg.AllRows)
-	fallible, shown := in.m.fallible(), map[string]bool{}
+	fallible, shown := in.m.Fallible(), map[string]bool{}
 	var visitErr error
-	show := func(e Entry, m *message.Message) error {
+	show := func(e outbox.Entry, m *message.Message) error {
 		if shown[e.Key] || s.keep != nil && !s.keep(m) {
 			return nil
 		}
@@ -172,16 +221,16 @@ func (in *Inspector) read(ctx context.Context, s selection, visit Visitor) error
 		err = in.readAround(ctx, s, show)
 	}
 	if err != nil {
-		return cmp.Or(visitErr, fmt.Errorf("read the rows of %s: %w", in.m.table.Name, err))
+		return cmp.Or(visitErr, fmt.Errorf("read the rows of %s: %w", in.m.Settings.Name, err))
 	}
 	return nil
 }
 
 // readAround takes the keys of a selection a few at a time. It halves those whose rows cannot be read
 // until it has the row at fault, and reads that one without its expressions. It may show a row twice.
-func (in *Inspector) readAround(ctx context.Context, s selection, visit Visitor) error {
+func (in *Inspector) readAround(ctx context.Context, s selection, visit outbox.Visitor) error {
 	m := in.m
-	whole, partial := s.sql(m, m.key.listed()), s.sql(m.withoutFallibleValues(), m.key.listed())
+	whole, partial := s.sql(m, m.Key.Listed()), s.sql(m.withoutFallibleValues(), m.Key.Listed())
 	// One snapshot, so that a row is still of the selection when it is read.
 	return pgx.BeginTxFunc(ctx, in.pool.Pool, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(tx pgx.Tx) error {
 		var readKeys func(keys []string) error
@@ -198,11 +247,11 @@ func (in *Inspector) readAround(ctx context.Context, s selection, visit Visitor)
 			}
 			return readKeys(keys[len(keys)/2:])
 		}
-		_, err := tx.Exec(ctx, "DECLARE kzhost_keys CURSOR FOR SELECT "+m.key.text()+" FROM "+m.Table+" WHERE "+s.among, pgx.QueryExecModeExec)
+		_, err := tx.Exec(ctx, "DECLARE kzhost_keys CURSOR FOR SELECT "+m.Key.Text()+" FROM "+m.Table+" WHERE "+s.among, pgx.QueryExecModeExec)
 		for err == nil {
 			var keys []string
-			rows, _ := tx.Query(ctx, "FETCH 1000 FROM kzhost_keys", pgx.QueryExecModeExec) // collect reports it
-			if err := collect(&keys)(rows); err != nil || len(keys) == 0 {
+			rows, _ := tx.Query(ctx, "FETCH 1000 FROM kzhost_keys", pgx.QueryExecModeExec) // Collect reports it
+			if err := pg.Collect(&keys)(rows); err != nil || len(keys) == 0 {
 				return err
 			}
 			err = readKeys(keys)
@@ -212,18 +261,18 @@ func (in *Inspector) readAround(ctx context.Context, s selection, visit Visitor)
 }
 
 // canFail reports whether the reading of a value can fail on some row.
-func (m *Mapping) canFail(c config.Column) bool { return c.Exists() && c.Name == "" || !m.shape.UTF8 }
+func (m *Mapping) canFail(c config.Column) bool { return c.Exists() && c.Name == "" || !m.Shape.UTF8 }
 
 // withoutFallibleValues returns a mapping that can read any row.
 func (m *Mapping) withoutFallibleValues() *Mapping {
-	safe, c := *m, m.table.Columns
+	safe, c := *m, m.Settings.Columns
 	replace := func(value *string, column config.Column, standIn string) {
 		if m.canFail(column) {
 			*value = standIn
 		}
 	}
 	if m.canFail(c.MessageID) {
-		safe.MessageID, safe.table.Columns.MessageID = m.key.text(), config.Column{}
+		safe.MessageID, safe.Settings.Columns.MessageID = m.Key.Text(), config.Column{}
 	}
 	replace(&safe.Exchange, c.Exchange, "NULL::text")
 	replace(&safe.RoutingKey, c.RoutingKey, "NULL::text")
@@ -231,7 +280,7 @@ func (m *Mapping) withoutFallibleValues() *Mapping {
 	replace(&safe.Headers, c.Headers, "NULL::text")
 	replace(&safe.CreatedAt, c.CreatedAt, "NULL::timestamptz")
 	replace(&safe.Payload, c.Payload, "NULL::bytea")
-	replace(&safe.rawPayload, c.Payload, "NULL::text")
+	replace(&safe.RawPayload, c.Payload, "NULL::text")
 	return &safe
 }
 
@@ -241,7 +290,7 @@ type querier interface {
 }
 
 // stream shows one statement's rows as they come, so its memory is that of one row.
-func (in *Inspector) stream(ctx context.Context, db querier, sql string, visit Visitor, args ...any) error {
+func (in *Inspector) stream(ctx context.Context, db querier, sql string, visit outbox.Visitor, args ...any) error {
 	ctx, cancel := context.WithCancel(ctx)
 	rows, _ := db.Query(ctx, sql, append([]any{pgx.QueryExecModeExec}, args...)...) // Err reports it
 	defer rows.Close()
@@ -258,8 +307,8 @@ func (in *Inspector) stream(ctx context.Context, db querier, sql string, visit V
 	return rows.Err()
 }
 
-func (in *Inspector) scan(row pgx.Row) (Entry, *message.Message, error) {
-	e := Entry{Table: in.m.table.Name.String(), Exchange: in.cfg.Exchanges.Events}
+func (in *Inspector) scan(row pgx.Row) (outbox.Entry, *message.Message, error) {
+	e := outbox.Entry{Table: in.m.Settings.Name.String(), Exchange: in.cfg.Exchanges.Events}
 	var exchange *string
 	var created, next, published pgtype.Timestamptz // zero for NULL and for infinity
 	var headersText, body []byte
@@ -272,15 +321,7 @@ func (in *Inspector) scan(row pgx.Row) (Entry, *message.Message, error) {
 	}
 	e.CreatedAt, e.NextAttemptAt, e.PublishedAt = created.Time.UTC(), next.Time.UTC(), published.Time.UTC()
 
-	m := &message.Message{ID: e.ID, RoutingKey: e.RoutingKey, Body: body}
-	headers, _ := parseHeaders(headersText) // a row may have failed for its headers
-	for name, value := range headers {
-		if text := broker.Text(value); text != "" {
-			m.Headers = append(m.Headers, message.Header{Name: name, Value: text})
-		}
-	}
-	envelope := message.Envelope(in.cfg.Producer, e.RoutingKey, cmp.Or(e.CorrelationID, e.ID), e.CreatedAt)
-	m.Headers = append(m.Headers, envelope[:]...) // the first of a name wins
+	m := e.Message(in.cfg.Producer, headersText, body)
 	e.CorrelationID = m.CorrelationID()
 	return e, m, nil
 }

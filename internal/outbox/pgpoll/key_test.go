@@ -1,10 +1,13 @@
-package outbox
+package pgpoll
 
 import (
 	"errors"
 	"strings"
 	"testing"
 
+	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
+	"github.com/kzhost/kzhost/internal/outbox/pgwrite"
 	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
@@ -41,7 +44,7 @@ func TestATablePartitionedByTimeIsRelayed(t *testing.T) {
 			t.Errorf("after a retry of %q: %s", keys, got)
 		}
 		r.exec(`UPDATE t SET published_at = published_at - interval '1 year'`)
-		_, err = relay.purge(t.Context())
+		_, err = relay.source.Purge(t.Context())
 		r.must(err)
 		r.want("delayed", "SELECT message_id FROM t")
 	}
@@ -51,16 +54,16 @@ func TestAPartitionedTableIsMendedAndWrittenTo(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, `{tables: [{name: t, columns: {exchange: null, headers: null, message-id: null}}]}`,
 		byMonth+`ALTER TABLE t ALTER id TYPE text, ALTER created_at DROP NOT NULL`)
-	_, err := NewRelay(t.Context(), r.options)
+	_, err := r.open(r.options)
 	mismatch, ok := errors.AsType[*sqldb.MismatchError](err)
 	if !ok || len(mismatch.Remedies) != 2 {
 		t.Fatalf("got %v", err)
 	}
 	r.exec(strings.Join(mismatch.Remedies, ";"))
-	w := r.mapping().Writer()
+	w := pgwrite.For(r.mapping())
 	r.exec(w.FunctionSQL() + `; SELECT kzhost_publish('evt.a', 1, '1')`)
 	for range 2 {
-		r.must(w.Write(t.Context(), r.pool, []Event{{ID: "once", Repeatable: true, Type: "evt.a", Body: []byte("1")}}))
+		r.must(w.Write(t.Context(), r.pool, []outbox.Event{{ID: "once", Repeatable: true, Type: "evt.a", Body: []byte("1")}}))
 	}
 	if got := bodies(r.drain(r.relay())); got != "1 1" {
 		t.Errorf("published %s", got)
@@ -76,7 +79,7 @@ func TestThePartitionsGetTheirIndexesWithoutBlockingWriters(t *testing.T) {
 	if got := r.warnings(m); strings.Count(got, "an index is missing") != 1 {
 		t.Errorf("got %q", got)
 	}
-	missing, err := Table(r.cfg, m.table).MissingIndexSQL(t.Context(), r.pool.Pool, m.shape)
+	missing, err := pgtable.Table(r.cfg, m.Settings).MissingIndexSQL(t.Context(), r.pool.Pool, m.Shape)
 	r.must(err)
 	for _, statement := range missing {
 		if r.exec(statement); strings.Contains(statement, "CONCURRENTLY") { // the last, which locks the table, must have nothing to build

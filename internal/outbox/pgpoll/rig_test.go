@@ -1,4 +1,4 @@
-package outbox
+package pgpoll
 
 import (
 	"context"
@@ -18,6 +18,8 @@ import (
 	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/health"
+	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 	"github.com/kzhost/kzhost/internal/testenv"
 	"github.com/kzhost/kzhost/internal/topology"
@@ -30,22 +32,22 @@ type rig struct {
 	t       testing.TB
 	cfg     *config.Config
 	pool    *pg.Pool
-	options Options
+	options outbox.Options
 	channel *amqp.Channel
 }
 
 // newRig takes the outbox section of a file, and the SQL that creates its table; with none, kzhost creates it.
-func newRig(t testing.TB, outbox, create string) *rig {
+func newRig(t testing.TB, section, create string) *rig {
 	t.Helper()
-	return newRigIn(t, testenv.Database(t), outbox, create)
+	return newRigIn(t, testenv.Database(t), section, create)
 }
 
-func newRigIn(t testing.TB, databaseURL, outbox, create string) *rig {
+func newRigIn(t testing.TB, databaseURL, section, create string) *rig {
 	t.Helper()
 	r := &rig{t: t}
 	path, brokerURL := filepath.Join(t.TempDir(), "kzhost.yaml"), testenv.Broker(t)
 	r.must(os.WriteFile(path, []byte("producer: shop\nbroker: {url: '"+brokerURL+"'}\ndatabase: {url: '"+databaseURL+"'}\n"+
-		"queues: [{name: all, bind: [evt.#]}]\noutbox: "+outbox), 0o600))
+		"queues: [{name: all, bind: [evt.#]}]\noutbox: "+section), 0o600))
 	var err error
 	r.cfg, err = config.Load(path, nil)
 	r.must(err)
@@ -54,7 +56,7 @@ func newRigIn(t testing.TB, databaseURL, outbox, create string) *rig {
 	t.Cleanup(r.pool.Close)
 	r.exec(create)
 	if create == "" {
-		for _, statement := range Table(r.cfg, r.cfg.Outbox.Tables[0]).CreateSQL() {
+		for _, statement := range pgtable.Table(r.cfg, r.cfg.Outbox.Tables[0]).CreateSQL() {
 			r.exec(statement)
 		}
 	}
@@ -63,8 +65,8 @@ func newRigIn(t testing.TB, databaseURL, outbox, create string) *rig {
 	t.Cleanup(func() { _ = conn.Close() })
 	r.channel, err = conn.Channel()
 	r.must(err)
-	r.options = Options{
-		Config: r.cfg, Table: r.cfg.Outbox.Tables[0], Pool: r.pool, Log: slog.New(slog.DiscardHandler),
+	r.options = outbox.Options{
+		Config: r.cfg, Table: r.cfg.Outbox.Tables[0], Log: slog.New(slog.DiscardHandler),
 		Tracer: tracenoop.Tracer{}, Meter: metricnoop.Meter{},
 	}
 	return r
@@ -94,22 +96,38 @@ func (r *rig) want(want, sql string) {
 	}
 }
 
-func (r *rig) mapping() *Mapping {
+func (r *rig) mapping() *pgtable.Mapping {
 	r.t.Helper()
-	m, err := Map(r.t.Context(), r.pool, r.cfg, r.options.Table)
+	m, err := pgtable.Map(r.t.Context(), r.pool, r.cfg, r.options.Table)
 	r.must(err)
 	return m
 }
 
-func (r *rig) warnings(m *Mapping) string {
+func (r *rig) warnings(m *pgtable.Mapping) string {
 	r.t.Helper()
-	warnings, err := m.Review(r.t.Context(), r.pool)
+	warnings, err := Review(r.t.Context(), r.pool, m)
 	r.must(err)
 	return strings.Join(warnings, "\n")
 }
 
+type testRelay struct {
+	*outbox.Relay
+	source *Source
+}
+
+// open maps the table as a host does, and returns its relay.
+func (r *rig) open(opts outbox.Options) (*testRelay, error) {
+	m, err := pgtable.Map(r.t.Context(), r.pool, r.cfg, opts.Table)
+	if err != nil {
+		return nil, err
+	}
+	source, err := Open(r.t.Context(), r.pool, m, opts.Log)
+	opts.Source = source
+	return &testRelay{outbox.NewRelay(opts), source}, err
+}
+
 // relay returns a relay that is connected, but not running.
-func (r *rig) relay() *Relay {
+func (r *rig) relay() *testRelay {
 	r.t.Helper()
 	ctx, opts, dialer := r.t.Context(), r.options, broker.NewDialer(r.cfg.Broker)
 	opts.Health, opts.Topology = health.NewPart("relay", opts.Log), topology.NewKeeper(ctx, topology.Of(r.cfg), dialer, opts.Log)
@@ -120,13 +138,13 @@ func (r *rig) relay() *Relay {
 	running.Go(func() { _ = opts.Topology.Run(ctx) })
 	running.Go(func() { _ = opts.Publisher.Run(ctx) })
 	opts.Publisher.Await(ctx)
-	relay, err := NewRelay(ctx, opts)
+	relay, err := r.open(opts)
 	r.must(err)
 	return relay
 }
 
 // run runs a relay until stop is called.
-func (r *rig) run(relay *Relay) (stop func()) {
+func (r *rig) run(relay *testRelay) (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	done := make(chan error)
 	go func() { done <- relay.Run(ctx) }()
@@ -146,12 +164,12 @@ func (r *rig) await(what string, done func() bool) {
 }
 
 // drain relays batches until one is empty, and takes what they published from the queue.
-func (r *rig) drain(relay *Relay) []amqp.Delivery {
+func (r *rig) drain(relay *testRelay) []amqp.Delivery {
 	r.t.Helper()
 	before := relay.Published()
 	for rows := 1; rows > 0; {
 		var err error
-		rows, err = relay.relayBatch(r.t.Context())
+		rows, err = relay.RelayBatch(r.t.Context())
 		r.must(err)
 	}
 	return r.take(int(relay.Published() - before))

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"encoding/json"
 	"errors"
 	"math"
 	"reflect"
@@ -22,13 +23,13 @@ func TestOnlyItsOwnFaultCostsARowAnAttempt(t *testing.T) {
 		unroutable := errors.Is(err, broker.ErrUnroutable)
 		atFault := errors.Is(err, errFault) || unroutable && !drop
 		switch {
-		case (f.result == published) != (err == nil), (f.result == dropped) != (unroutable && drop):
+		case (f.Result == Published) != (err == nil), (f.Result == Dropped) != (unroutable && drop):
 			t.Fatalf("marked or not marked wrongly: %+v", f)
-		case (f.result == failed) != (atFault && attempts+1 >= int64(limit)):
+		case (f.Result == Failed) != (atFault && attempts+1 >= int64(limit)):
 			t.Fatalf("failed or not failed wrongly: %+v", f)
-		case f.attempts > math.MaxInt32:
+		case f.Attempts > math.MaxInt32:
 			t.Fatalf("the count overflows: %+v", f)
-		case f.result == retried && ((f.attempts > attempts) != atFault || f.delay < time.Second || f.delay > 15*time.Minute):
+		case f.Result == Retried && ((f.Attempts > attempts) != atFault || f.Delay < time.Second || f.Delay > 15*time.Minute):
 			t.Fatalf("backs off wrongly: %+v", f)
 		}
 	})
@@ -66,4 +67,18 @@ func TestHeadersKeepTheirTypesAndDigits(t *testing.T) {
 			t.Errorf("%s: got %v", text, err)
 		}
 	}
+}
+
+func TestHeadersAreTheSameHoweverOftenTheyAreEncoded(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		text, _ := json.Marshal(rapid.MapOf(rapid.String(), rapid.Int64()).Draw(t, "headers"))
+		want, _ := parseHeaders(text)
+		for range 2 {
+			text, _ = json.Marshal(string(text))
+			if got, err := parseHeaders(text); err != nil || !reflect.DeepEqual(got, want) {
+				t.Fatalf("%s: got %v, %v", text, got, err)
+			}
+		}
+	})
 }

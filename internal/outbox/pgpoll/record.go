@@ -1,4 +1,4 @@
-package outbox
+package pgpoll
 
 import (
 	"cmp"
@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
@@ -26,11 +28,11 @@ const (
 
 	postponeSQL = `UPDATE {table} SET {next-attempt-at} = clock_timestamp() + $2::interval WHERE {listed} AND coalesce({open}, false)`
 
-	// The kit's table has no column for "failed", so a failed row is due at infinity.
+	// A table need have no column for "failed", so a failed row is due at infinity.
 	backOffSQL = `
 UPDATE {table}
 SET {attempts} = kzhost_attempts, {next-attempt-at} = coalesce(clock_timestamp() + kzhost_delay, 'infinity'){changes}
-FROM unnest($1::text[], $2::bigint[], $3::interval[], $4::text[]) AS kzhost_fate (kzhost_id, kzhost_attempts, kzhost_delay, kzhost_reason)
+FROM unnest($1::text[], $2::bigint[], $3::interval[], $4::text[]) AS kzhost_try (kzhost_id, kzhost_attempts, kzhost_delay, kzhost_reason)
 WHERE {is-this} AND coalesce({open}, false)`
 
 	// A trigger, a rule or a policy can skip or undo a change with no error. A table that has none is not read.
@@ -40,9 +42,9 @@ WHERE {is-this} AND coalesce({open}, false)`
 
 var errSkipped = errors.New("a trigger, rule or policy that leaves it as it was")
 
-// A record that a crash of the database undoes only has its row tried again, under
-// the same id, so the next batch need not wait for the disk. A failure must wait:
-// it frees the row's key, and a try after that would be out of order.
+// A commit does not normally wait for the disk: if a crash of the database undoes it, the rows are
+// only published again, under the same ids. A batch with a failed row does wait. The later rows of
+// that row's key go ahead once it has failed, so if it came back it would be published out of order.
 const hurrySQL = `SET LOCAL synchronous_commit = off`
 
 // records holds the SQL that writes down what became of the rows of one table.
@@ -53,8 +55,8 @@ type records struct {
 	purgeCondition                                string // empty for a table that keeps no published row
 }
 
-func newRecords(m *Mapping) records {
-	c := m.table.Columns
+func newRecords(m *pgtable.Mapping) records {
+	c := m.Settings.Columns
 	// With only a status, the column that said when a row was due says when it was published.
 	stamp := cmp.Or(c.PublishedAt.SQL, c.NextAttemptAt.SQL)
 	onMark, onBackOff := stamp+" = clock_timestamp()", ""
@@ -64,49 +66,49 @@ func newRecords(m *Mapping) records {
 			onBackOff += ", " + s.Column.SQL + " = CASE WHEN kzhost_delay IS NULL THEN " + pg.Literal(s.Failed) + " ELSE " + s.Column.SQL + " END"
 		}
 	}
-	if column := m.shape.Columns[m.lastError.Name]; m.lastError.Exists() {
-		onBackOff += ", " + m.lastError.SQL + " = left(kzhost_reason, " + strconv.Itoa(min(cmp.Or(column.Width, maxReason), maxReason)) + ")"
+	if column := m.Shape.Columns[m.ReasonColumn.Name]; m.ReasonColumn.Exists() {
+		onBackOff += ", " + m.ReasonColumn.SQL + " = left(kzhost_reason, " + strconv.Itoa(min(cmp.Or(column.Width, maxReason), maxReason)) + ")"
 		if column.Nullable && !column.Domain {
-			onMark += ", " + m.lastError.SQL + " = NULL"
+			onMark += ", " + m.ReasonColumn.SQL + " = NULL"
 		}
 	}
 	r := records{
-		markSQL: m.fill(deleteSQL), deletes: true, utf8: m.shape.UTF8, postponeSQL: m.fill(postponeSQL),
-		stillDueSQL: m.fill(stillDueSQL, "{name}", pg.Literal(m.Table)),
-		backOffSQL:  m.fill(backOffSQL, "{changes}", onBackOff, "{attempts}", c.Attempts.SQL, "{is-this}", m.key.is("kzhost_id")),
+		markSQL: m.Fill(deleteSQL), deletes: true, utf8: m.Shape.UTF8, postponeSQL: m.Fill(postponeSQL),
+		stillDueSQL: m.Fill(stillDueSQL, "{name}", pg.Literal(m.Table)),
+		backOffSQL:  m.Fill(backOffSQL, "{changes}", onBackOff, "{attempts}", c.Attempts.SQL, "{is-this}", m.Key.Is("kzhost_id")),
 	}
 	if !c.PublishedAt.Exists() && c.Status == nil {
 		return r
 	}
 	// Some ORMs write year 1 or 1970 for a time that is not set. kzhost never published such a row.
 	r.purgeCondition = m.Published + " AND " + stamp + " > '1970-01-02' AND " + stamp + " < now() - $1::interval"
-	if m.cfg.Outbox.Retention > 0 {
-		r.markSQL, r.deletes = m.fill(markSQL, "{changes}", onMark), false
+	if m.Config.Outbox.Retention > 0 {
+		r.markSQL, r.deletes = m.Fill(markSQL, "{changes}", onMark), false
 	}
 	return r
 }
 
-// record returns the statements that write down the fate of each row.
-func (s records) record(rows []*row) func(*pgx.Batch) {
+// record returns the statements that write down the disposition of each row.
+func (s records) record(rows []*outbox.Row) func(*pgx.Batch) {
 	var marked, backedOff, reasons []string
 	var attempts []int64
 	var delays []*time.Duration
 	for _, r := range rows {
-		switch r.fate.result {
-		case published, dropped:
-			marked = append(marked, r.id)
-		case retried, failed:
-			delay := &r.fate.delay
-			if r.fate.result == failed {
+		switch r.Disposition.Result {
+		case outbox.Published, outbox.Dropped:
+			marked = append(marked, r.ID)
+		case outbox.Retried, outbox.Failed:
+			delay := &r.Disposition.Delay
+			if r.Disposition.Result == outbox.Failed {
 				delay = nil
 			}
-			backedOff, attempts, delays = append(backedOff, r.id), append(attempts, r.fate.attempts), append(delays, delay)
-			reasons = append(reasons, s.storable(r.err.Error()))
-		case pending:
+			backedOff, attempts, delays = append(backedOff, r.ID), append(attempts, r.Disposition.Attempts), append(delays, delay)
+			reasons = append(reasons, s.storable(r.Err.Error()))
+		case outbox.Pending:
 		}
 	}
 	return func(b *pgx.Batch) {
-		if !anyFailed(rows) {
+		if !outbox.AnyFailed(rows) {
 			b.Queue(hurrySQL)
 		}
 		if len(marked) > 0 {
@@ -129,14 +131,6 @@ func (s records) storable(reason string) string {
 	}, reason)
 }
 
-// postpone returns the statements that have a row wait the longest, and count no attempt.
-func (s records) postpone(id string) func(*pgx.Batch) {
-	return func(b *pgx.Batch) {
-		b.Queue(s.postponeSQL, []string{id}, maxBackoff)
-		s.queueCheck(b, []string{id})
-	}
-}
-
 // queueCheck gives errSkipped if one of the rows is still due. The transaction commits all the same.
 func (s records) queueCheck(b *pgx.Batch, ids []string) {
 	b.Queue(s.stillDueSQL, ids).Exec(func(due pgconn.CommandTag) error {
@@ -145,8 +139,4 @@ func (s records) queueCheck(b *pgx.Batch, ids []string) {
 		}
 		return nil
 	})
-}
-
-func anyFailed(rows []*row) bool {
-	return slices.ContainsFunc(rows, func(r *row) bool { return r.fate.result == failed })
 }

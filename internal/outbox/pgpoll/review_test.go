@@ -1,4 +1,4 @@
-package outbox
+package pgpoll
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
@@ -53,8 +54,8 @@ func TestTheIndexesOfAnExpressionAreBuiltOnce(t *testing.T) {
 			`CREATE TABLE t (id int PRIMARY KEY, account text, code varchar(9), other text NOT NULL, published_at timestamptz, `+bareColumns+`);
 			CREATE INDEX ON t (other, id) WHERE published_at IS NULL`)
 		for _, want := range []int{3, 0} {
-			shape := r.mapping().shape
-			missing, err := pg.Table{Name: r.options.Table.Name, Indexes: Indexes(r.options.Table, shape)}.MissingIndexSQL(t.Context(), r.pool.Pool, shape)
+			shape := r.mapping().Shape
+			missing, err := pg.Table{Name: r.options.Table.Name, Indexes: pgtable.Indexes(r.options.Table, shape)}.MissingIndexSQL(t.Context(), r.pool.Pool, shape)
 			if err != nil || len(missing) != want {
 				t.Fatalf("%s lacks %q, want %d: %v", key, missing, want, err)
 			}
@@ -97,7 +98,7 @@ func TestAMissingPrivilegeIsNamedAtTheStart(t *testing.T) {
 		{"SELECT", "GRANT SELECT, UPDATE", true}, {"UPDATE (attempts)", "GRANT UPDATE", true}, {"UPDATE", "GRANT DELETE", false}, {"DELETE", "", false},
 	} {
 		r.exec("GRANT " + tc.grant + " ON outbox TO " + role)
-		warnings, err := m.Review(t.Context(), limited)
+		warnings, err := Review(t.Context(), limited, m)
 		got := strings.Join(warnings, "\n")
 		if err != nil {
 			got = err.Error()
@@ -115,7 +116,7 @@ func TestShardsWhoseMessageIDsMayBeNullAreNoticed(t *testing.T) {
 	east, bare := r.options.Table, r.options.Table
 	east.DatabaseURL += "&application_name=east"
 	bare.Columns.MessageID = bare.Columns.LastError // none
-	var nullable, mixed Mappings
+	var nullable, mixed pgtable.Mappings
 	_, err := nullable.Map(t.Context(), r.pool, r.cfg, r.options.Table)
 	r.must(err)
 	m, err := nullable.Map(t.Context(), r.pool, r.cfg, east)
@@ -135,7 +136,7 @@ func (r *rig) asRole() (role string, pool *pg.Pool) {
 	r.t.Helper()
 	ctx := r.t.Context()
 	role = "relay_" + uuid.NewString()[:8]
-	r.exec(`CREATE ROLE ` + role + `; GRANT USAGE ON SCHEMA ` + pg.Name(r.mapping().shape.Schema) + ` TO ` + role)
+	r.exec(`CREATE ROLE ` + role + `; GRANT USAGE ON SCHEMA ` + pg.Name(r.mapping().Shape.Schema) + ` TO ` + role)
 	r.t.Cleanup(func() { _, _ = r.pool.Exec(context.WithoutCancel(ctx), `DROP OWNED BY `+role+`; DROP ROLE `+role) })
 	pool, err := pg.Open(ctx, r.cfg.Database.URL, 1)
 	r.must(err)

@@ -1,19 +1,19 @@
-package outbox
+package pgpoll
 
 import (
-	"encoding/json"
 	"fmt"
 	"log/slog"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-	"pgregory.net/rapid"
 
 	"github.com/kzhost/kzhost/internal/message"
+	"github.com/kzhost/kzhost/internal/outbox"
+	"github.com/kzhost/kzhost/internal/outbox/pgtable"
+	"github.com/kzhost/kzhost/internal/outbox/pgwrite"
 	"github.com/kzhost/kzhost/internal/testenv"
 )
 
@@ -34,7 +34,7 @@ func describe(m amqp.Delivery) string {
 }
 
 // outcome relays the table's one row, and describes its message or returns why it is still there.
-func (r *rig) outcome(relay *Relay) (outcome string) {
+func (r *rig) outcome(relay *testRelay) (outcome string) {
 	r.t.Helper()
 	if messages := r.drain(relay); len(messages) > 0 {
 		r.want("0", "SELECT count(*) FROM t")
@@ -139,7 +139,7 @@ func TestNullAndEmptyInTheColumnsOfStatusAndOrder(t *testing.T) {
 		t.Errorf("published %s", got)
 	}
 	r.exec(`UPDATE t SET next_attempt_at = '2001-01-01'`)
-	_, err := relay.purge(t.Context())
+	_, err := relay.source.Purge(t.Context())
 	r.must(err)
 	r.want("d e", "SELECT id FROM t ORDER BY id")
 }
@@ -147,23 +147,9 @@ func TestNullAndEmptyInTheColumnsOfStatusAndOrder(t *testing.T) {
 func TestATypeThatCannotBeReadIsRefusedWithAWayOut(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, everySetting("payload"), everyColumn+"; ALTER TABLE t ALTER created_at DROP DEFAULT, ALTER created_at TYPE bigint USING 0")
-	if _, err := NewRelay(t.Context(), r.options); !strings.Contains(fmt.Sprint(err), "convert it with an expression") {
+	if _, err := r.open(r.options); !strings.Contains(fmt.Sprint(err), "convert it with an expression") {
 		t.Errorf("got %v", err)
 	}
-}
-
-func TestHeadersAreTheSameHoweverOftenTheyAreEncoded(t *testing.T) {
-	t.Parallel()
-	rapid.Check(t, func(t *rapid.T) {
-		text, _ := json.Marshal(rapid.MapOf(rapid.String(), rapid.Int64()).Draw(t, "headers"))
-		want, _ := parseHeaders(text)
-		for range 2 {
-			text, _ = json.Marshal(string(text))
-			if got, err := parseHeaders(text); err != nil || !reflect.DeepEqual(got, want) {
-				t.Fatalf("%s: got %v, %v", text, got, err)
-			}
-		}
-	})
 }
 
 func TestARowThatOnlySeemsPublishedIsNotLostInSilence(t *testing.T) {
@@ -171,7 +157,7 @@ func TestARowThatOnlySeemsPublishedIsNotLostInSilence(t *testing.T) {
 	r := newRig(t, `{tables: [{name: outbox}]}`, "")
 	r.exec(`INSERT INTO outbox (message_id, routing_key, payload, published_at)
 		VALUES ('year-1', 'evt.a', '1', '0001-01-01Z'), ('epoch', 'evt.a', '1', 'epoch'), ('old', 'evt.a', '1', '2001-01-01')`)
-	_, err := r.relay().purge(t.Context())
+	_, err := r.relay().source.Purge(t.Context())
 	r.must(err)
 	r.want("epoch year-1", "SELECT message_id FROM outbox ORDER BY 1")
 
@@ -179,11 +165,11 @@ func TestARowThatOnlySeemsPublishedIsNotLostInSilence(t *testing.T) {
 	if got := r.warnings(r.mapping()); !strings.Contains(got, "published_at DROP DEFAULT") {
 		t.Errorf("got %q", got)
 	}
-	r.must(r.mapping().Writer().Write(t.Context(), r.pool, []Event{{ID: "written", Type: "evt.a", Body: []byte("1")}}))
+	r.must(pgwrite.For(r.mapping()).Write(t.Context(), r.pool, []outbox.Event{{ID: "written", Type: "evt.a", Body: []byte("1")}}))
 	r.want("written", "SELECT message_id FROM outbox WHERE published_at IS NULL")
 
 	r.exec(`DELETE FROM outbox; ALTER TABLE outbox ALTER published_at SET NOT NULL`)
-	if _, err := NewRelay(t.Context(), r.options); !strings.Contains(fmt.Sprint(err), "published_at DROP NOT NULL") {
+	if _, err := r.open(r.options); !strings.Contains(fmt.Sprint(err), "published_at DROP NOT NULL") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -216,24 +202,26 @@ func TestACreationTimeWithNoZoneIsNoticed(t *testing.T) {
 func TestAnOrderMayNotReadWhatKzhostWrites(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, `{tables: [{name: t, order-by: cause, columns: {published-at: null, sequence: "coalesce(t.next_attempt_at, created_at)"}}]}`, everyColumn)
-	if _, err := NewRelay(t.Context(), r.options); !strings.Contains(fmt.Sprint(err), "cannot read a column that kzhost writes") {
+	if _, err := r.open(r.options); !strings.Contains(fmt.Sprint(err), "cannot read a column that kzhost writes") {
 		t.Errorf("got %v", err)
 	}
 }
 
 // listed returns the key, routing key and reason of each row that an inspector's method shows.
-func (r *rig) listed(list func(*Inspector, Visitor) error) (in *Inspector, keys []string, text string) {
+func (r *rig) listed(list func(*pgtable.Inspector, outbox.Visitor) error) (in *pgtable.Inspector, keys []string, text string) {
 	r.t.Helper()
-	in, err := NewInspector(r.t.Context(), r.pool, r.cfg, r.options.Table)
+	in, err := pgtable.NewInspector(r.t.Context(), r.pool, r.cfg, r.options.Table)
 	r.must(err)
-	r.must(list(in, func(e Entry, _ *message.Message) error {
+	r.must(list(in, func(e outbox.Entry, _ *message.Message) error {
 		keys, text = append(keys, e.Key), text+e.RoutingKey+": "+e.LastError+"\n"
 		return nil
 	}))
 	return in, keys, text
 }
 
-func (r *rig) failed(in *Inspector, visit Visitor) error { return in.Failed(r.t.Context(), visit) }
+func (r *rig) failed(in *pgtable.Inspector, visit outbox.Visitor) error {
+	return in.Failed(r.t.Context(), visit)
+}
 
 func TestARowsCauseShowsFromItsFirstFailure(t *testing.T) {
 	t.Parallel()
@@ -243,7 +231,7 @@ func TestARowsCauseShowsFromItsFirstFailure(t *testing.T) {
 	var log strings.Builder
 	relay.Log = slog.New(slog.NewTextHandler(&log, nil))
 	r.drain(relay)
-	_, _, got := r.listed(func(in *Inspector, visit Visitor) error { return in.BackingOff(t.Context(), visit) })
+	_, _, got := r.listed(func(in *pgtable.Inspector, visit outbox.Visitor) error { return in.BackingOff(t.Context(), visit) })
 	if got != "evt-typo: no queue is bound for its routing key\n" || !strings.Contains(log.String(), "routing_key=evt-typo") {
 		t.Errorf("listed %q, and logged %s", got, &log)
 	}
@@ -274,16 +262,16 @@ func TestARowThatCannotBeReadHidesNoOtherFromASearch(t *testing.T) {
 			everyColumn+`; INSERT INTO t (id, message_id, routing_key, rank, payload, headers)
 				SELECT n, 'm' || n, 'evt.' || n, sign(n % 700), json_build_object('n', n % 1000), json_build_object('kz-correlation-id', 'c' || n % 1000)
 				FROM generate_series(1, 2001) AS n`)
-		find := func(id string) func(*Inspector, Visitor) error {
-			return func(in *Inspector, visit Visitor) error { return in.Find(t.Context(), id, visit) }
+		find := func(id string) func(*pgtable.Inspector, outbox.Visitor) error {
+			return func(in *pgtable.Inspector, visit outbox.Visitor) error { return in.Find(t.Context(), id, visit) }
 		}
-		search := func(source message.Source, name, value string) func(*Inspector, Visitor) error {
-			return func(in *Inspector, visit Visitor) error {
+		search := func(source message.Source, name, value string) func(*pgtable.Inspector, outbox.Visitor) error {
+			return func(in *pgtable.Inspector, visit outbox.Visitor) error {
 				return in.Search(t.Context(), message.Field{Source: source, Name: name}, value, visit)
 			}
 		}
 		for i, tc := range []struct {
-			list func(*Inspector, Visitor) error
+			list func(*pgtable.Inspector, outbox.Visitor) error
 			want string
 		}{
 			{find("m2001"), "2001"},
