@@ -69,9 +69,9 @@ type Claim struct {
 	position int             // in the batch that is being sent
 	ended    bool
 
-	// These are guarded by the guard's mutex.
+	// These are protected by Guard.mu.
 	grant *grant        // nil until it is granted
-	gone  chan struct{} // made by a copy that waits for this claim to end
+	gone  chan struct{} // closed when the claim ends; nil until a copy waits for that
 }
 
 // Unguarded returns a claim that excludes nothing and records nothing, for a
@@ -149,6 +149,7 @@ func (c *Claim) Complete(ctx context.Context, effects []sqldb.Call) error {
 		if _, failed := errors.AsType[*EffectError](err); failed {
 			return err
 		}
+		// A message that has spoiled a shared transaction gets its own from now on, the first at once.
 		_, alone := errors.AsType[*aloneError](err)
 		if alone || errors.Is(err, ErrRejected) {
 			complete = c.guard.completeAlone
@@ -162,7 +163,7 @@ func (c *Claim) Complete(ctx context.Context, effects []sqldb.Call) error {
 		if errors.Is(err, ErrRejected) {
 			c.guard.report(ctx, err) // the message was handled, so it is the table that must be mended
 		}
-		// Two that met in a deadlock must not come back in step.
+		// The jitter keeps two that met in a deadlock from meeting again.
 		if err == nil || !timing.Sleep(ctx, timing.Reconnect(failures)+rand.N(50*time.Millisecond)) {
 			c.guard.forget(c)
 			return err

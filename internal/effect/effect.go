@@ -20,7 +20,7 @@ import (
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
-// Catalog holds the statements of one target.
+// Catalog holds the statements of one handler.
 type Catalog struct {
 	// Mappings, if it is set before Prepare, saves inspecting the outbox table again.
 	Mappings *pgtable.Mappings
@@ -41,7 +41,7 @@ func NewCatalog(pool *pg.Pool) *Catalog {
 		cannotEmit: errors.New("that needs an outbox table in database.url and dedup.store: postgres")}
 }
 
-// Prepare checks a target's statements against the database, and adds them. It
+// Prepare checks a handler's statements against the database, and adds them. It
 // must have returned before the catalog is used.
 func (c *Catalog) Prepare(ctx context.Context, cfg *config.Config, q config.Queue) error {
 	var errs []error
@@ -78,7 +78,7 @@ func (c *Catalog) Prepare(ctx context.Context, cfg *config.Config, q config.Queu
 	return errors.Join(errs...)
 }
 
-// Equal reports whether two catalogs of one target found the database alike, and so send the same statements.
+// Equal reports whether two catalogs of one handler found the database alike, and so send the same statements.
 func (c *Catalog) Equal(other *Catalog) bool {
 	return reflect.DeepEqual(c.named, other.named) && reflect.DeepEqual(c.onDone, other.onDone) && reflect.DeepEqual(c.emit, other.emit)
 }

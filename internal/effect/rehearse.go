@@ -61,7 +61,7 @@ func (c *Catalog) Rehearse(ctx context.Context, m *message.Message, effects mess
 		return nil, err
 	}
 	for _, result := range results {
-		if pg.Code(result.Err) == "" { // it ran, if on a wrong number of rows
+		if pg.Code(result.Err) == "" { // it ran, though perhaps on the wrong number of rows
 			affected = append(affected, result.Rows)
 		}
 		if result.Err != nil {

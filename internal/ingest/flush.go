@@ -60,11 +60,11 @@ func (p *Publisher) commit(requests []*request, hurry bool) error {
 	for _, r := range slices.SortedStableFunc(slices.Values(requests), func(a, b *request) int { return strings.Compare(a.events[0].ID, b.events[0].ID) }) {
 		events = append(events, r.events...)
 	}
-	writer := *p.writer
+	write := p.writer.Write
 	if hurry {
-		writer = writer.Hurried()
+		write = p.writer.WriteHurried
 	}
-	if err := writer.Write(p.life, pool, events); err != nil {
+	if err := write(p.life, pool, events); err != nil {
 		return err
 	}
 	for _, r := range requests {

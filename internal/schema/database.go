@@ -5,14 +5,11 @@ package schema
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/dedup/postgres"
-	"github.com/kzhost/kzhost/internal/outbox/pgpoll"
-	"github.com/kzhost/kzhost/internal/outbox/pgtable"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
@@ -72,36 +69,6 @@ func (d Database) connect(ctx context.Context, use func(*pg.Pool) error) error {
 		return fmt.Errorf("%s: %w", d.Setting, pg.Advise(err))
 	}
 	return nil
-}
-
-// CheckTables checks every outbox and dedup table of a file, in each of its databases. What
-// keeps kzhost from using a table is an error; what makes it slow or risky is a warning.
-func CheckTables(ctx context.Context, cfg *config.Config) (warnings []string, err error) {
-	var errs []error
-	var mappings pgtable.Mappings
-	for _, d := range Databases(cfg) {
-		err := d.connect(ctx, func(pool *pg.Pool) error {
-			if err := pool.Ping(ctx); err != nil {
-				return err
-			}
-			for _, t := range d.outboxes {
-				m, err := mappings.Map(ctx, pool, cfg, t)
-				if err == nil {
-					var more []string
-					more, err = pgpoll.Review(ctx, pool, m)
-					warnings = append(warnings, more...)
-				}
-				errs = append(errs, err)
-			}
-			for _, t := range d.dedup {
-				_, err := t.Require(ctx, pool)
-				errs = append(errs, err)
-			}
-			return nil
-		})
-		errs = append(errs, err)
-	}
-	return warnings, errors.Join(errs...)
 }
 
 // OpenDatabase returns a pool of one connection to the file's database.

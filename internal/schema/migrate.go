@@ -67,27 +67,29 @@ func (d Database) Migrate(ctx context.Context) (m Migration, err error) {
 		}); err != nil {
 			return err
 		}
-		if len(m.SQL()) == 0 { // a new table is looked at again, since another's index may have had the name that it wanted
+		if len(m.SQL()) == 0 {
 			return nil
 		}
+		// Even a new table may lack an index: IF NOT EXISTS skips one whose name another table's index has.
 		m.Indexes, err = d.buildIndexes(ctx, pool)
 		return err
 	})
 	return m, err
 }
 
-// buildIndexes builds the indexes that are still missing once it is this process's turn. They
-// cannot be built in a transaction, so one on a second connection holds the lock.
+// buildIndexes takes a lock, and builds the indexes that are still missing then. A concurrent build
+// cannot run in a transaction, so the lock is held by a transaction on a second connection.
 func (d Database) buildIndexes(ctx context.Context, pool *pg.Pool) (built []string, err error) {
 	locks, err := pg.Open(ctx, d.url, 1)
 	if err != nil {
 		return nil, err
 	}
 	defer locks.Close()
-	// A build waits for every older snapshot, so no statement may wait for the lock.
-	for turn := false; !turn && err == nil; {
+	// The lock is polled. A build waits for every statement that began before it, so it would
+	// deadlock with one that was waiting for the lock.
+	for locked := false; !locked && err == nil; {
 		err = pgx.BeginTxFunc(ctx, locks, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-			if err := tx.QueryRow(ctx, "SELECT pg_try_advisory_xact_lock(hashtext('kzhost db migrate indexes'))").Scan(&turn); err != nil || !turn {
+			if err := tx.QueryRow(ctx, "SELECT pg_try_advisory_xact_lock(hashtext('kzhost db migrate indexes'))").Scan(&locked); err != nil || !locked {
 				return err
 			}
 			// This also ends the snapshot of the statement before it.
@@ -101,7 +103,7 @@ func (d Database) buildIndexes(ctx context.Context, pool *pg.Pool) (built []stri
 			built = m.Indexes
 			return pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error { return execute(ctx, conn.Conn(), built) })
 		})
-		if !turn && err == nil {
+		if !locked && err == nil {
 			timing.Sleep(ctx, 100*time.Millisecond)
 		}
 	}
@@ -123,7 +125,7 @@ func Headline(statement string) string {
 	return strings.TrimSpace(strings.Replace(head, " IF NOT EXISTS", "", 1))
 }
 
-// plan takes a nil db for an empty one.
+// plan compares what the file needs with what the database has. A nil db stands for an empty database.
 func (d Database) plan(ctx context.Context, db pg.Session) (m Migration, err error) {
 	inspect := func(name config.TableName) (*pg.Shape, error) {
 		if db == nil {
@@ -157,7 +159,8 @@ func (d Database) plan(ctx context.Context, db pg.Session) (m Migration, err err
 			return m, err
 		}
 	}
-	// A bare name may turn out to be in the schema that another table names. The file's first table must then win.
+	// A table with no schema in its name may prove to be in the same schema as another, and a schema has
+	// one function. They are installed last to first, so that the file's first table gets it.
 	for _, f := range slices.Backward(functions) {
 		if err := m.addFunction(ctx, db, f); err != nil {
 			return m, err

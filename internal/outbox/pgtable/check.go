@@ -54,12 +54,12 @@ func Map(ctx context.Context, pool *pg.Pool, cfg *config.Config, t config.Outbox
 		return nil, &sqldb.MismatchError{Problems: []string{t.Origin + ".order-by: must be one value; join several, as in a || '/' || b"}}
 	}
 	m := newMapping(cfg, t, shape, types)
-	return m, m.checkOrderIsSteady(ctx, pool)
+	return m, m.checkOrderIsStable(ctx, pool)
 }
 
-// checkOrderIsSteady refuses an order that reads a column that kzhost writes, since a row that
+// checkOrderIsStable refuses an order that reads a column that kzhost writes, since a row that
 // backed off would lose its place. The server is asked to compute it without those columns.
-func (m *Mapping) checkOrderIsSteady(ctx context.Context, pool *pg.Pool) error {
+func (m *Mapping) checkOrderIsStable(ctx context.Context, pool *pg.Pool) error {
 	t, c := m.Settings, m.Settings.Columns
 	if !t.OrderBy.Exists() {
 		return nil
@@ -68,14 +68,14 @@ func (m *Mapping) checkOrderIsSteady(ctx context.Context, pool *pg.Pool) error {
 	if c.Status != nil {
 		written = append(written, c.Status.Column.Name)
 	}
-	var steady []string
+	var stable []string
 	for name := range m.Shape.Columns {
 		if !slices.Contains(written, name) {
-			steady = append(steady, pg.Name(name))
+			stable = append(stable, pg.Name(name))
 		}
 	}
 	_, err := pool.Prepare(ctx, sqldb.Statement{SQL: "SELECT " + t.OrderBy.SQL + ", " + c.Sequence.SQL +
-		" FROM (SELECT " + strings.Join(steady, ", ") + " FROM " + m.Table + ") AS " + pg.Name(t.Name.Name)})
+		" FROM (SELECT " + strings.Join(stable, ", ") + " FROM " + m.Table + ") AS " + pg.Name(t.Name.Name)})
 	switch {
 	case pg.Code(err) == pg.NoColumn:
 		return &sqldb.MismatchError{Problems: []string{t.Origin + ": order-by and columns.sequence cannot read a column that kzhost writes, " +

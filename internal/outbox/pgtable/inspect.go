@@ -47,7 +47,8 @@ FROM (
 	SELECT count(*) AS n FROM (SELECT FROM {table} WHERE {failed} LIMIT {limit}) AS found
 ) AS failed`
 
-// Failed rows can be of two kinds, and only a bitmap joins the indexes of both.
+// With a status column, a failed row has either the failed status or an infinite due time.
+// Each has an index, and only a bitmap scan can use both.
 const backlogSettingsSQL = `SELECT set_config('statement_timeout', '5s', true), set_config('enable_bitmapscan', $1, true)`
 
 // Backlog counts the rows, through the relay's own index.

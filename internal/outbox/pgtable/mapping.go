@@ -27,14 +27,14 @@ type Mapping struct {
 	Published string // known to have been published
 
 	// Values. Those that the table lacks are NULLs of their type.
-	MessageID                             string // text, never NULL
-	Exchange, RoutingKey, Headers         string // text
-	ContentType, CorrelationID            string // text
-	Expiration, Priority                  string // text
-	LastError, Status                     string // text
-	Payload                               string // bytea
-	CreatedAt, PublishedAt, NextAttemptAt string // timestamptz
-	Attempts                              string // bigint, never NULL
+	MessageID                     string // text, never NULL
+	Exchange, RoutingKey, Headers string // text
+	ContentType, CorrelationID    string // text
+	Expiration, Priority          string // text
+	LastError, Status             string // text
+	Payload                       string // bytea
+	CreatedAt, PublishedAt        string // timestamptz
+	Attempts                      string // bigint, never NULL
 
 	// Revive is the SET list that makes a failed row due.
 	Revive string
@@ -64,10 +64,9 @@ func newMapping(cfg *config.Config, t config.OutboxTable, shape *pg.Shape, types
 		LastError: cast(lastError, "text"), Status: "NULL::text",
 		Payload: c.Payload.SQL, RawPayload: c.Payload.SQL,
 		CreatedAt: cast(c.CreatedAt, "timestamptz"), PublishedAt: cast(c.PublishedAt, "timestamptz"),
-		NextAttemptAt: cast(c.NextAttemptAt, "timestamptz"),
-		Attempts:      "greatest(" + c.Attempts.SQL + ", 0)::bigint",
-		Revive:        c.Attempts.SQL + " = 0, " + c.NextAttemptAt.SQL + " = now()",
-		Config:        cfg, Settings: t, Shape: shape, open: openSQL(c, shape),
+		Attempts: "greatest(" + c.Attempts.SQL + ", 0)::bigint",
+		Revive:   c.Attempts.SQL + " = 0, " + c.NextAttemptAt.SQL + " = now()",
+		Config:   cfg, Settings: t, Shape: shape, open: openSQL(c, shape),
 		Key: newRowKey(shape.KeyWithPartitions(c.ID.Name), shape), ReasonColumn: lastError, Types: types,
 	}
 	if types.Expiration == "interval" {
@@ -80,7 +79,8 @@ func newMapping(cfg *config.Config, t config.OutboxTable, shape *pg.Shape, types
 	}
 	m.mapStates()
 
-	// Every table counts from 1, and consumers would drop one's events as copies of another's.
+	// A numeric id gets the table's name as a prefix. Every table counts from 1, so without
+	// one, consumers would drop one table's events as copies of another's.
 	m.MessageID = cast(c.ID, "text")
 	if m.IsNumber(c.ID) {
 		m.idPrefix = cfg.Producer + ":" + shape.Database + "." + shape.Schema + "." + t.Name.Name + ":"

@@ -25,8 +25,6 @@ type Writer struct {
 	table config.OutboxTable
 	shape *pg.Shape
 	id    config.Column // that takes the message id, if one can
-
-	hurried bool
 }
 
 // NewWriter relocks a writer for a table that has that shape, or nil if
@@ -92,16 +90,11 @@ func (w Writer) Args(e outbox.Event) ([][]byte, error) {
 	return [][]byte{[]byte(e.Type), []byte(e.ID), e.Body, headers, fmt.Appendf(nil, "%d microseconds", e.Delay.Microseconds())}, nil
 }
 
-// Hurried relocks a writer that hardly waits for a lock.
-func (w Writer) Hurried() Writer {
-	w.hurried = true
-	return w
-}
-
 // ErrGrows means that an event fits the limit on a body only until the table has it.
 var ErrGrows = fmt.Errorf("the body is over the limit of %d MiB once jsonb has put a space after each colon and comma", message.MaxBody>>20)
 
-// checkGrowth refuses an event that the relay could never publish. Spaces add half at most.
+// checkGrowth refuses an event that the relay could never publish. jsonb adds spaces, but
+// they make a body at most half as large again, so only a large one need be measured.
 func (w Writer) checkGrowth(ctx context.Context, pool *pg.Pool, e outbox.Event) error {
 	if len(e.Body) <= message.MaxBody/2 || w.shape.Columns[w.table.Columns.Payload.Name].BaseType != "jsonb" {
 		return nil
@@ -119,6 +112,15 @@ func (w Writer) checkGrowth(ctx context.Context, pool *pg.Pool, e outbox.Event) 
 
 // Write adds the events in one transaction, but for those whose id the table has.
 func (w Writer) Write(ctx context.Context, pool *pg.Pool, events []outbox.Event) error {
+	return w.write(ctx, pool, events, false)
+}
+
+// WriteHurried is Write, but gives up on a lock after 50 ms.
+func (w Writer) WriteHurried(ctx context.Context, pool *pg.Pool, events []outbox.Event) error {
+	return w.write(ctx, pool, events, true)
+}
+
+func (w Writer) write(ctx context.Context, pool *pg.Pool, events []outbox.Event, hurried bool) error {
 	for _, e := range events {
 		if err := w.checkGrowth(ctx, pool, e); err != nil {
 			return err
@@ -147,7 +149,7 @@ func (w Writer) Write(ctx context.Context, pool *pg.Pool, events []outbox.Event)
 		}
 		if err := send(ctx, func(b *pgx.Batch) {
 			pg.QueueUserSettings(b)
-			if w.hurried {
+			if hurried {
 				b.Queue("SET LOCAL lock_timeout = '50ms'")
 			}
 			if locks {

@@ -51,19 +51,19 @@ func Cause(err error) string {
 
 // Classify returns the class of an error from a pool or a transaction.
 func Classify(err error) sqldb.Class {
-	switch code := Code(err); {
-	case code == "":
+	switch Code(err) {
+	case "":
 		if isUnreachable(err) {
 			return sqldb.Unavailable
 		}
 		return sqldb.Unknown
-	case code == LockTimeout:
+	case LockTimeout:
 		return sqldb.Contention
-	case code == ReadOnly, code == "25P03", code == "25P04": // a standby, or the server ended a long transaction
+	case ReadOnly, "25P03", "25P04": // a standby, or the server ended a long transaction
 		return sqldb.Unavailable
-	case code == "53100", code == "53300": // out of disk or of connections
+	case "53100", "53300": // out of disk or of connections
 		return sqldb.Unavailable
-	case code == "57014": // a statement ran too long
+	case "57014": // a statement ran too long
 		return sqldb.OverLimit
 	}
 	switch class(err) {

@@ -18,7 +18,7 @@ import (
 type Index struct {
 	Columns []config.Column
 	Where   string
-	History string // the rows that pile up, which an index that stands in must leave out; may be empty
+	History string // matches the published rows, which pile up, so an index that has them will not do; may be empty
 }
 
 // AllRows is the condition that every row meets.
@@ -53,8 +53,8 @@ func (t Table) MissingIndexSQL(ctx context.Context, db Session, found *Shape) (s
 	return statements, nil
 }
 
-// partitionIndexSQL returns a statement for each partition that has no index to adopt, as one has
-// that an interrupted migration got to. An index with more columns, or a unique one, is not adopted.
+// partitionIndexSQL returns a statement for each partition that lacks the index; an interrupted migration may
+// have built some. PostgreSQL does not adopt an index that is unique or has more columns, so those do not count.
 func partitionIndexSQL(ctx context.Context, db Session, partitions []config.TableName, wanted Index) (statements []string, err error) {
 	for _, name := range partitions {
 		found, err := Inspect(ctx, db, name)
@@ -85,7 +85,7 @@ func (t Table) anyServes(ctx context.Context, db Session, found []index, wanted 
 }
 
 // serves reports whether an index has the wanted rows in the wanted order, and no history.
-// Any expression passes for any other.
+// It does not compare expressions: an index on any expression counts as one on the wanted expression.
 func (t Table) serves(ctx context.Context, db Session, found index, wanted Index) (bool, error) {
 	if found.Sorted < len(wanted.Columns) {
 		return false, nil

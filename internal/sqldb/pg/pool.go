@@ -1,5 +1,5 @@
-// Package pg is kzhost's way to PostgreSQL: pools, bounded transactions, the
-// classes of errors, and the tables that the parts need. It relies on no state in a
+// Package pg is kzhost's way to PostgreSQL: pools, transactions that cannot hang, the classes of
+// its errors, and checking and creating tables. It relies on no state in a
 // session, so PgBouncer in transaction mode works.
 package pg
 
@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/kzhost/kzhost/internal/config"
+	"github.com/kzhost/kzhost/internal/sqldb"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 // Pool is a pool of connections to one database.
 type Pool struct {
 	*pgxpool.Pool
-	reads   *slots // leaves a connection for commits
+	reads   *sqldb.Slots // one fewer than the connections, so that queries never keep a commit waiting
 	routine bool
 }
 
@@ -51,7 +52,7 @@ func Open(ctx context.Context, url config.Secret, maxConnections int) (*Pool, er
 		// After a failover the first of several servers may still answer, as a standby.
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
-	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // a name needs a direct connection
+	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // unnamed statements, which work through a pooler
 	conn.RuntimeParams["client_encoding"] = "UTF8"
 	if conn.RuntimeParams["application_name"] == "" {
 		conn.RuntimeParams["application_name"] = "kzhost"
@@ -63,7 +64,17 @@ func Open(ctx context.Context, url config.Secret, maxConnections int) (*Pool, er
 	if err != nil {
 		return nil, err
 	}
-	return &Pool{Pool: pool, reads: &slots{free: max(maxConnections-1, 1)}}, nil
+	return &Pool{Pool: pool, reads: sqldb.NewSlots(max(maxConnections-1, 1))}, nil
+}
+
+// acquire returns a connection. Whatever the pool's words for having none, that is an outage,
+// unless the server has refused us.
+func (p *Pool) acquire(ctx context.Context) (*pgxpool.Conn, error) {
+	conn, err := p.Acquire(ctx)
+	if err != nil {
+		return nil, sqldb.Unreachable(err)
+	}
+	return conn, nil
 }
 
 // Close closes the pool, but does not wait for a server that has gone silent.

@@ -23,7 +23,7 @@ SELECT max(pg_relation_size(relid)) / current_setting('block_size')::int
 FROM (SELECT relid FROM pg_partition_tree($1::text::regclass) UNION SELECT $1::text::regclass) AS parts`
 
 // Purge deletes the rows of a table for which condition holds, and returns how
-// many. It walks the table once, a few pages a transaction, so it needs no index,
+// many. It reads the table once, a few pages a transaction, so it needs no index,
 // and rests as long as it works, so that traffic goes on. It goes past a row that the
 // table will not let go, and fails at the end.
 func (p *Pool) Purge(ctx context.Context, table config.TableName, condition string, args ...any) (int64, error) {
@@ -33,21 +33,21 @@ func (p *Pool) Purge(ctx context.Context, table config.TableName, condition stri
 	}); err != nil {
 		return 0, fmt.Errorf("purge %s: %w", table, err)
 	}
-	walk := purge{pool: p, table: Quote(table), condition: condition, args: slices.Clip(args)}
+	pass := purge{pool: p, table: Quote(table), condition: condition, args: slices.Clip(args)}
 	for first := int64(0); first < pages; first += purgePages {
 		began := time.Now()
-		if err := walk.step(ctx, pageStart(first), pageStart(first+purgePages)); err != nil {
-			return walk.purged, fmt.Errorf("purge %s: %w", table, err)
+		if err := pass.step(ctx, pageStart(first), pageStart(first+purgePages)); err != nil {
+			return pass.purged, fmt.Errorf("purge %s: %w", table, err)
 		}
 		timing.Sleep(ctx, time.Since(began))
 	}
-	if walk.kept > 0 {
-		return walk.purged, fmt.Errorf("purge %s: the table refuses to delete %d of its old rows, with %s", table, walk.kept, Cause(walk.refusal))
+	if pass.kept > 0 {
+		return pass.purged, fmt.Errorf("purge %s: the table refuses to delete %d of its old rows, with %s", table, pass.kept, Cause(pass.refusal))
 	}
-	return walk.purged, nil
+	return pass.purged, nil
 }
 
-// purge is one walk over a table.
+// purge is one pass over a table.
 type purge struct {
 	pool             *Pool
 	table, condition string
@@ -57,18 +57,19 @@ type purge struct {
 	refusal      error // the last
 }
 
-// place is where a row lies. Partitions have the same TIDs.
+// place is where a row lies. A TID is unique only within one partition, so it needs its table.
 type place struct {
 	Table uint32
 	TID   pgtype.TID
 }
 
-// These take the numbers of their two parameters.
+// These are formats, which take the numbers of their two parameters.
 const (
 	inPagesSQL  = "ctid >= $%d AND ctid < $%d"
 	inPlacesSQL = "ctid = ANY ($%[2]d::tid[]) AND (tableoid, ctid) IN (SELECT * FROM unnest($%[1]d::oid[], $%[2]d::tid[]))"
 )
 
+// step purges a range of pages. If the table refuses, it halves their rows until it has those that must stay.
 func (p *purge) step(ctx context.Context, from, to pgtype.TID) error {
 	if err := p.delete(ctx, inPagesSQL, from, to); !keepsRow(err) {
 		return err
@@ -98,7 +99,8 @@ func (p *purge) step(ctx context.Context, from, to pgtype.TID) error {
 	return nil
 }
 
-// keepsRow leaves out a missing privilege or column, which would have every row tried alone.
+// keepsRow reports whether the table refuses to delete some row. A missing privilege or column
+// (class 42) is true of every row, so it is not worth searching for the one at fault.
 func keepsRow(err error) bool { return IsRefusal(err) && class(err) != "42" }
 
 func (p *purge) delete(ctx context.Context, where string, args ...any) error {

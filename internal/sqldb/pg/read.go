@@ -22,7 +22,7 @@ type Reader struct {
 	Pool   *Pool
 	MaxRow int // in bytes; a row up to about twice that still reaches visit
 
-	share share
+	share sqldb.Share
 }
 
 // Read runs a call in a read-only transaction of its own, and shows each row to
@@ -35,10 +35,10 @@ func (r *Reader) Read(ctx context.Context, call sqldb.Call, visit func(row [][]b
 		waiting, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
 		defer cancel()
 	}
-	if err := r.Pool.reads.acquire(waiting, &r.share); err != nil {
+	if err := r.Pool.reads.Acquire(waiting, &r.share); err != nil {
 		return nil, fmt.Errorf("no connection came free; raise database.max-connections: %w", err)
 	}
-	defer r.Pool.reads.release(&r.share, time.Now())
+	defer r.Pool.reads.Release(&r.share, time.Now())
 	tx, err := r.Pool.Begin(waiting)
 	if err != nil {
 		return nil, err

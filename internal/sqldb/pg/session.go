@@ -9,18 +9,19 @@ import (
 )
 
 const (
-	// maxKnown is well below what pgx remembers of a connection's statements.
+	// maxKnown is well below the size of pgx's own cache, so that a statement that we know is still in it.
 	maxKnown = 256
-	// planLife ends a plan that was made while a table was still empty.
+	// planLife is how long the server keeps a plan. One that was made for an empty table is slow once the table fills.
 	planLife = time.Second
 	// readOnlyLife is how long a connection that cannot write stays in use.
 	readOnlyLife = time.Second
 )
 
-// session is what a connection has seen of the statements that transactions send.
+// session is what kzhost remembers of one connection: whether it goes through a pooler, and which
+// statements the server has described on it.
 type session struct {
 	conn         *pgx.Conn
-	direct       bool // no pooler stands between, so a statement's name lasts
+	direct       bool // no pooler stands between, so a prepared statement lasts
 	known        map[use]bool
 	plannedAt    time.Time
 	openedAt     time.Time
@@ -51,9 +52,9 @@ func (s *session) outlivedPrimary() bool {
 		time.Since(s.openedAt) > readOnlyLife
 }
 
-// queueGreeting finds out whether the connection is direct: a pooler makes up the
+// queuePoolerCheck finds out whether the connection is direct: a pooler makes up the
 // process id that it tells its clients.
-func (s *session) queueGreeting(b *pgx.Batch) {
+func (s *session) queuePoolerCheck(b *pgx.Batch) {
 	if len(s.known) == 0 {
 		b.Queue("SELECT pg_backend_pid() = $1::bigint", s.conn.PgConn().PID()).QueryRow(func(row pgx.Row) error { return row.Scan(&s.direct) })
 	}
@@ -70,7 +71,8 @@ func (s *session) knows(queries []*pgx.QueuedQuery, routine bool) bool {
 	return !slices.ContainsFunc(queries, func(q *pgx.QueuedQuery) bool { return !s.known[use{q.SQL, routine}] })
 }
 
-// learn names the routine statements, if it can. pgx then sends them by their names.
+// learn notes the statements as known. On a direct connection it prepares the routine ones,
+// and from then on pgx sends only their names.
 func (s *session) learn(ctx context.Context, queries []*pgx.QueuedQuery, routine bool) error {
 	for _, q := range queries {
 		s.known[use{q.SQL, routine}] = true

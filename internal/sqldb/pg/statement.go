@@ -15,7 +15,7 @@ import (
 func (p *Pool) Prepare(ctx context.Context, s sqldb.Statement) (*sqldb.Statement, error) {
 	ctx, cancel := context.WithTimeout(ctx, RoundTripTimeout)
 	defer cancel()
-	conn, err := p.Acquire(ctx)
+	conn, err := p.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}

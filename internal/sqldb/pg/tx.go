@@ -57,7 +57,7 @@ type Tx struct {
 
 // Begin reserves a connection for a transaction. The caller must call End.
 func (p *Pool) Begin(ctx context.Context) (*Tx, error) {
-	conn, err := p.Acquire(ctx)
+	conn, err := p.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -99,12 +99,13 @@ func (tx *Tx) Send(ctx context.Context, queue func(*pgx.Batch)) (err error) {
 		tx.begun = true
 		b.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 		tx.QueueSettings(b)
-		tx.session.queueGreeting(b)
+		tx.session.queuePoolerCheck(b)
 	}
 	opening := b.Len()
 	queue(b)
 	if all := b.QueuedQueries; !tx.session.knows(all, tx.routine) {
-		// To describe a statement the server locks its tables, so the settings must be there first.
+		// pgx has the server describe a new statement before it sends any of the batch, and that waits
+		// for locks on its tables. So the opening goes first, by itself, to put lock_timeout in force.
 		if err := tx.conn.SendBatch(ctx, &pgx.Batch{QueuedQueries: all[:opening]}).Close(); err != nil {
 			return err
 		}
@@ -116,7 +117,8 @@ func (tx *Tx) Send(ctx context.Context, queue func(*pgx.Batch)) (err error) {
 	return tx.conn.SendBatch(ctx, b).Close()
 }
 
-// noteFailure keeps the pool's connections from each having to find out that their server is no longer the one to use.
+// noteFailure looks for signs of a failover. If the server has vanished it closes all the pool's
+// connections, each of which would otherwise wait out a timeout of its own.
 func (tx *Tx) noteFailure(ctx context.Context, err error) {
 	tx.failed = true
 	if Code(err) == ReadOnly { // a proxy may not pass on the settings that say so

@@ -1,4 +1,4 @@
-package pg
+package sqldb
 
 import (
 	"context"
@@ -14,19 +14,19 @@ func TestEveryReaderGetsItsShareOfTime(t *testing.T) {
 	for _, size := range []int{1, 3} {
 		for _, lengths := range [][]time.Duration{{slow, quick}, {slow, slow, slow, quick}, {quick, quick, quick, slow}} {
 			synctest.Test(t, func(t *testing.T) {
-				s := &slots{free: size}
+				s := NewSlots(size)
 				ctx, cancel := context.WithTimeout(t.Context(), span)
 				defer cancel()
 				var callers sync.WaitGroup
 				used := make([]atomic.Int64, len(lengths))
 				for i, length := range lengths {
-					reader := new(share)
+					reader := new(Share)
 					for range 8 {
 						callers.Go(func() {
-							for ctx.Err() == nil && s.acquire(ctx, reader) == nil {
+							for ctx.Err() == nil && s.Acquire(ctx, reader) == nil {
 								began := time.Now()
 								time.Sleep(length)
-								s.release(reader, began)
+								s.Release(reader, began)
 								used[i].Add(int64(length))
 							}
 						})

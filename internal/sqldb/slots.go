@@ -1,4 +1,4 @@
-package pg
+package sqldb
 
 import (
 	"cmp"
@@ -8,28 +8,34 @@ import (
 	"time"
 )
 
-// slots bounds the reads at once, so that a reader with slow queries cannot starve the
-// others. A free one goes to the reader that holds the fewest, and of those to the one that has spent the least time.
-type slots struct {
+// Slots shares a pool's connections among readers, each of which is one handler's queries, so
+// that slow queries cannot starve quick ones. A free slot goes to the waiting reader that holds
+// the fewest. Of those it goes to the one that has held slots for the least time in all: with
+// one slot, a reader of 10 ms queries runs two hundred for each 2 s query of another.
+type Slots struct {
 	mu      sync.Mutex
 	free    int
 	waiting []*request    // the oldest first
-	floor   time.Duration // under the time spent, so that a reader saves none up while it is idle
+	floor   time.Duration // the least that a reader counts as having spent, so that one that was idle gets no long head start
 }
 
-// share is one reader's use of the slots. Their lock guards it.
-type share struct {
+// NewSlots returns n free slots.
+func NewSlots(n int) *Slots { return &Slots{free: n} }
+
+// Share is one reader's use of the slots. Their lock guards it.
+type Share struct {
 	held  int
 	spent time.Duration
 }
 
 type request struct {
-	*share
+	*Share
 	granted chan struct{}
 }
 
-func (s *slots) acquire(ctx context.Context, by *share) error {
-	r := &request{share: by, granted: make(chan struct{})}
+// Acquire waits for a slot. Unless it fails, the caller must Release it.
+func (s *Slots) Acquire(ctx context.Context, by *Share) error {
+	r := &request{Share: by, granted: make(chan struct{})}
 	s.update(func() { s.waiting, by.spent = append(s.waiting, r), max(by.spent, s.floor) })
 	select {
 	case <-r.granted:
@@ -45,12 +51,13 @@ func (s *slots) acquire(ctx context.Context, by *share) error {
 	return err
 }
 
-func (s *slots) release(by *share, began time.Time) {
+// Release frees a slot, and charges its reader the time since it began.
+func (s *Slots) Release(by *Share, began time.Time) {
 	s.update(func() { s.free, by.held, by.spent = s.free+1, by.held-1, by.spent+time.Since(began) })
 }
 
 // update makes a change, and then hands out what is free.
-func (s *slots) update(change func()) {
+func (s *Slots) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for change(); s.free > 0 && len(s.waiting) > 0; s.free-- {
