@@ -25,7 +25,7 @@ type nullable interface {
 	nullable()
 }
 
-// typed is a scalar whose type, like YAML's own, depends on its quotes.
+// typed is a scalar for which quotes matter, as they do in YAML: 5 is a number, and "5" is text.
 type typed interface {
 	parseQuoted(text string)
 }
@@ -48,14 +48,16 @@ func parseInto(v reflect.Value, text string) error {
 	return s.parse(text)
 }
 
-// decoder fills the types of file.go from inputs. It goes on after a problem,
-// so that all are found in one run.
+// decoder fills the section structs from inputs, as their tags direct. It goes on after a problem,
+// so that one run reports them all.
 type decoder struct {
 	*problems
 	options
 	expander *expander
 	shapes   map[reflect.Type][]field
-	standIn  string // for the values of the setting in hand; empty if they are used
+	// standIn is the stand-in tag of the setting being decoded, or empty if its real value is
+	// wanted.
+	standIn string
 }
 
 func (d *decoder) fields(section reflect.Type) []field {
@@ -130,8 +132,8 @@ func (d *decoder) failed(at place, err error) bool {
 	return err != nil
 }
 
-func (d *decoder) setting(target reflect.Value, in input) (*source, reflect.Value) {
-	s, value := partsOf(target)
+func (d *decoder) setting(into reflect.Value, in input) (*source, reflect.Value) {
+	s, value := partsOf(into)
 	s.at = in.at
 	if in.null() && implements[nullable](value.Type()) {
 		s.given = true
@@ -188,9 +190,9 @@ func (d *decoder) list(v reflect.Value, in input) error {
 		return errors.New(`must be a list: begin each item with "- "`)
 	}
 	for _, in := range items {
-		target := reflect.New(item).Elem()
-		if s, _ := d.setting(target, in); s.given {
-			v.Set(reflect.Append(v, target))
+		next := reflect.New(item).Elem()
+		if s, _ := d.setting(next, in); s.given {
+			v.Set(reflect.Append(v, next))
 		}
 	}
 	return nil

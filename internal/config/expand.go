@@ -42,7 +42,9 @@ func (x *expander) input(in input) (input, error) {
 		return input{at: in.at}, err
 	}
 	expanded := literal(text, in.at)
-	if text == in.node.Value { // quotes round a reference are only YAML's due
+	// Quotes around a ${...} may be there only because YAML needs them, so they do not make its
+	// value text. A value with no reference keeps its quotes.
+	if text == in.node.Value {
 		expanded.node.Style = in.node.Style
 	}
 	return expanded, err

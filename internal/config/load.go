@@ -3,11 +3,17 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
+
+	"github.com/knadh/koanf/providers/confmap"
+	"github.com/knadh/koanf/providers/env/v2"
+	"github.com/knadh/koanf/v2"
 )
 
 // Load reads the file at path, lays the KZHOST_* variables of environ over it
@@ -81,4 +87,101 @@ func load(path string, data []byte, environ []string, o options) (*Config, error
 		return nil, err
 	}
 	return f.resolve(path, dir), nil
+}
+
+const variablePrefix = "KZHOST_"
+
+// layered wraps an input so that koanf does not deep-copy its YAML nodes. koanf is given only our
+// own keys, never a user's, since it would split a header's name at a dot.
+type layered struct {
+	Input *input `copy:"shallow"`
+}
+
+// overlay lays the KZHOST_* variables over the file's top-level settings. Both
+// are still unparsed, so a value that loses is never expanded or checked.
+func overlay(written map[string]input, environment map[string]string) (map[string]input, error) {
+	fromFile := map[string]any{}
+	for key, in := range written {
+		fromFile[key] = layered{&in}
+	}
+	keys := variables()
+	fromVariables := env.Provider(".", env.Opt{
+		EnvironFunc: func() (environ []string) {
+			for name := range keys {
+				if value := environment[name]; value != "" {
+					environ = append(environ, name+"="+value)
+				}
+			}
+			return environ
+		},
+		TransformFunc: func(name, value string) (string, any) {
+			return keys[name], layered{new(literal(value, place{variable: name, key: keys[name]}))}
+		},
+	})
+
+	k := koanf.New(".")
+	if err := errors.Join(k.Load(confmap.Provider(fromFile, "."), nil), k.Load(fromVariables, nil)); err != nil {
+		return nil, err
+	}
+	chosen := map[string]input{}
+	for key, value := range k.All() {
+		if winner, ok := value.(layered); ok {
+			chosen[key] = *winner.Input
+		}
+	}
+	return chosen, nil
+}
+
+// variables maps each variable's name to its setting's key. Lists of sections have none.
+func variables() map[string]string {
+	keys := map[string]string{}
+	underscores := strings.NewReplacer(".", "_", "-", "_")
+	for _, f := range fieldsOf(reflect.TypeFor[file]()) {
+		if !f.group() && isScalar(elementOf(f.typ)) {
+			keys[variablePrefix+strings.ToUpper(underscores.Replace(f.key))] = f.key
+		}
+	}
+	return keys
+}
+
+// maxFileSize bounds kzhost.yaml and each file that Load reads for it.
+const maxFileSize = 4 << 20
+
+// folder is the folder of kzhost.yaml, where relative paths start.
+type folder string
+
+func (f folder) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(string(f), path)
+}
+
+// optional resolves a path that may be left out, which is then empty.
+func (f folder) optional(path setting[text]) string {
+	if !path.given {
+		return ""
+	}
+	return f.resolve(string(path.value))
+}
+
+func (f folder) read(path string) ([]byte, error) { return readFile(f.resolve(path)) }
+
+// readFile leaves the path out of its errors, as it may have come from ${...}.
+func readFile(path string) (data []byte, err error) {
+	defer func() {
+		if failure, ok := errors.AsType[*fs.PathError](err); ok {
+			err = failure.Err
+		}
+	}()
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err = io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if len(data) > maxFileSize {
+		err = fmt.Errorf("it is over the limit of %d MiB", maxFileSize>>20)
+	}
+	return data, err
 }

@@ -35,7 +35,8 @@ func (o options) uses(key string) bool {
 // passwordReference is a reference that is the whole of a URL's password.
 var passwordReference = regexp.MustCompile(`:\$\{[^}]*\}@`)
 
-// expand replaces the references in a value, or the whole of one that is not used.
+// expand replaces each ${...} in a value. Offline, a value with a stand-in is replaced whole, and
+// its references need not resolve.
 func (d *decoder) expand(in input) (input, error) {
 	if in.absent() || in.node.Kind != yaml.ScalarNode {
 		return in, nil
@@ -47,7 +48,8 @@ func (d *decoder) expand(in input) (input, error) {
 	if d.standIn == "" || err == nil && expanded.absent() {
 		return expanded, err
 	}
-	// Equal values get equal stand-ins, so that two databases stay two, and one stays one.
+	// The stand-in ends in a hash of the value, so that rules which compare values still work: two
+	// tables in one database still share a URL, and tables in two databases still do not.
 	identity := in.node.Value
 	if err == nil && expanded.node.Value != "" {
 		identity = expanded.node.Value
@@ -55,7 +57,8 @@ func (d *decoder) expand(in input) (input, error) {
 	return literal(fmt.Sprintf("%s%08x", d.standIn, crc32.ChecksumIEEE([]byte(identity))), in.at), nil
 }
 
-// standInForVariables fills in the servers that the file leaves to KZHOST_* variables.
+// standInForVariables fills in the database and Redis URLs that an offline file leaves out. In
+// production they may come from KZHOST_* variables, so their absence here is no error.
 func (f *file) standInForVariables(o options) {
 	needsDatabase := slices.ContainsFunc(f.Outbox.Tables.value, func(t setting[tableEntry]) bool { return !t.value.DatabaseURL.given })
 	for i := range f.Queues.value {

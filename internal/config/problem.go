@@ -42,8 +42,8 @@ func join(parent, key string) string {
 	return parent + "." + key
 }
 
-// problem is one thing to mend. Its text never holds a value, since any value
-// may be a secret; the place is enough to find it.
+// problem is one mistake in the file. Its text never holds a value, since any value may be a
+// secret; the place is enough to find it.
 type problem struct {
 	at   place
 	text string

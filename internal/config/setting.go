@@ -1,8 +1,10 @@
 package config
 
-import "reflect"
+import (
+	"reflect"
+)
 
-// setting is one value, with the story of where it came from.
+// setting is one value of the file, with where and whether it was written.
 type setting[T any] struct {
 	value T
 	source
@@ -13,6 +15,7 @@ type (
 	pairs[K comparable, V any] = setting[map[K]V]
 )
 
+// source is where a setting's value came from.
 type source struct {
 	at    place
 	given bool // by the user, not by default
@@ -88,11 +91,27 @@ func inherit[Group any](own *Group, top Group) {
 	}
 }
 
-// blame picks which of two settings that conflict to report: one that the user
-// wrote, and of those the one in a queue, since the other may suit other queues.
+// blame picks which of two conflicting settings to report. It prefers one that the user wrote to a
+// default, and a queue's own to a top-level one, which may be right for the other queues.
 func blame(a, b source) place {
 	if !a.given || b.given && a.at.depth() < b.at.depth() {
 		return b.at
 	}
 	return a.at
+}
+
+func texts[To, From ~string](items list[From]) []To {
+	var out []To
+	for _, item := range items.value {
+		out = append(out, To(item.value))
+	}
+	return out
+}
+
+func secrets[K, V ~string](named pairs[K, V]) map[string]Secret {
+	out := make(map[string]Secret, len(named.value))
+	for key, value := range named.value {
+		out[string(key)] = Secret(value)
+	}
+	return out
 }

@@ -7,6 +7,13 @@ import (
 	"strings"
 )
 
+// TableName is a table's name as PostgreSQL's catalog has it: unquoted, and
+// folded to lower case unless it was written in quotes.
+type TableName struct {
+	Schema string // empty: found through the search path
+	Name   string
+}
+
 const (
 	maxIdentifier = 63 // bytes; PostgreSQL cuts a longer one short without an error
 
@@ -63,8 +70,10 @@ func quoteIfNeeded(id string) string {
 	if bareName.MatchString(id) && fold(id) == id && !isReserved(id) {
 		return id
 	}
-	return `"` + strings.ReplaceAll(id, `"`, `""`) + `"`
+	return quote(id)
 }
+
+func quote(id string) string { return `"` + strings.ReplaceAll(id, `"`, `""`) + `"` }
 
 func isReserved(word string) bool { return strings.Contains(reservedWords, " "+word+" ") }
 

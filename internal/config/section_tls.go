@@ -27,6 +27,14 @@ func (t TLS) keyPair() (tls.Certificate, error) {
 	return tls.X509KeyPair([]byte(t.Cert), []byte(t.Key))
 }
 
+type tlsSection struct {
+	CA   setting[text] `key:"ca" stand-in:"unused"`
+	Cert setting[text] `key:"cert" stand-in:"unused"`
+	Key  setting[text] `key:"key" stand-in:"unused"`
+
+	loaded TLS
+}
+
 func (s *tlsSection) given() bool { return s.CA.given || s.Cert.given || s.Key.given }
 
 // loadTLS reads the files of every tls section.
