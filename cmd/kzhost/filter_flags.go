@@ -53,8 +53,9 @@ func (f filterFlags) limit(into *int) {
 	})
 }
 
-// only adds the flag that binds a change to what an earlier command printed. Add appends to
-// into what a line names, if anything, and reports whether that command could have printed the line.
+// only adds --only FILE, which limits a change to the letters or rows that an earlier command
+// printed to that file. It calls add with each line. Add appends what the line names, if anything,
+// to *into, and reports whether the line is one that the earlier command could have printed.
 func only[Line, Name any](f filterFlags, into *[]Name, printedBy string, add func(Line) bool) {
 	f.add("only", "only those in this `FILE`, as written by "+printedBy, func(path string) error {
 		file, err := os.Open(path)

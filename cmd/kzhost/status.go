@@ -102,7 +102,8 @@ func adviceOn(status ops.Status) (lines []string) {
 	return lines
 }
 
-// unreadable gives each cause once, since a server that is down is that of many.
+// unreadable says why tables and queues could not be read. One server that is down is the cause
+// for many, so it gives each cause once.
 func unreadable(status ops.Status) (errs []error) {
 	var causes []string
 	names := map[string][]string{}

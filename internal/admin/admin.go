@@ -1,6 +1,6 @@
 // Package admin is the host's HTTP listener: probes and metrics for anyone, and
 // the API and the console for whoever has the token. It decides nothing about
-// messages, which is for ops. Each error that it answers is an RFC 9457 problem.
+// messages, which is for ops and ingest. Each error that it answers is an RFC 9457 problem.
 package admin
 
 import (

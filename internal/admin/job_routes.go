@@ -22,8 +22,8 @@ func shown[T any](r *request, what string, valid func(T) bool) (items []T, err e
 	return items, err
 }
 
-// startJob answers 202 with a job that has begun. One that fails before
-// it has looked at anything is no job, and its error is the request's own.
+// startJob answers 202 with a job that has begun. If the job fails before it has
+// looked at anything, it is not listed, and the request is answered with its error.
 func (s *Server) startJob(r *request, j job, w work) error {
 	if err := r.query.err(); err != nil {
 		return err

@@ -65,7 +65,7 @@ func (s *Server) routes() []route {
 	}
 }
 
-// The mux matches paths alone, since its own 404 and 405 are not problems.
+// The mux is given no methods, since it would answer a wrong one in plain text, and not as an RFC 9457 problem.
 func (s *Server) handler() http.Handler {
 	mux := http.NewServeMux()
 	for _, rt := range append(s.routes(), route{path: "/", handle: notFound, access: page}) {

@@ -27,9 +27,10 @@ const (
 // ErrTooCostly means that a check was given up, so the body is neither known to pass nor to fail.
 var ErrTooCostly = errors.New("the body takes too many steps to check: make it shallower, or give its schema fewer alternatives")
 
-// checker is a private copy of a schema, for one check at a time. The library
-// cannot be stopped, keeps every failure and takes exponential time on recursive
-// alternatives, so the copy has a gate wherever a body can multiply the work.
+// checker bounds what one body can cost to check. The library cannot be stopped, keeps every
+// failure, and takes exponential time on recursive alternatives. So a checker has its own copy
+// of the schema, with a gate before each subschema that a body can have applied many times.
+// The gates count steps, and end a check that takes too many. It serves one check at a time.
 type checker struct {
 	root    *schema
 	decoder decoder

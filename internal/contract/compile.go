@@ -62,7 +62,7 @@ func (c *compiler) compile(file string) (*schema, *Finding) {
 }
 
 // Load returns the file that a URL means: by its name, by its $id, or by its
-// Load beside another file's $id.
+// place beside another file's $id.
 func (c *compiler) Load(address string) (any, error) {
 	var byID, beside []string
 	wanted, _ := url.PathUnescape(address) // the library has parsed it

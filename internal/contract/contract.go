@@ -81,7 +81,7 @@ func Load(settings config.Contracts) (*Set, error) {
 func (s *Set) Len() int { return len(s.contracts) }
 
 // Check returns an error, which names the path and the rule, if the body breaks
-// Check event's contract. An event without one passes, as all do in a nil set.
+// the event's contract. An event without one passes, as all do in a nil set.
 func (s *Set) Check(routingKey string, version int, body []byte) error {
 	return s.checkAs(Event{routingKey, version}, &message.Message{Body: body})
 }

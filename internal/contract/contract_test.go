@@ -289,7 +289,7 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		got, err := new(decoder).decode(data)
 		want, reference := jsonschema.UnmarshalJSON(strings.NewReader(string(data)))
-		if err == nil && (reference != nil || inspect.JsonText(got) != inspect.JsonText(want)) {
+		if err == nil && (reference != nil || inspect.JSONText(got) != inspect.JSONText(want)) {
 			t.Errorf("got %v, want %v (%v)", got, want, reference)
 		}
 	})

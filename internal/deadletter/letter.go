@@ -146,14 +146,15 @@ func (t *Taken) kept(round string) *broker.Publishing {
 	letter := t.copy
 	letter.Headers[headerRound], letter.Headers[headerRef] = round, t.Ref
 	lower(letter)
-	if letter.HeaderRoom() < 0 { // the kit and the broker keep no reserve
+	if letter.HeaderRoom() < 0 { // a letter that kzhost did not write may have no room for those two headers
 		letter.Headers[headerReason] = clip(t.Reason, maxReason)
 		fit(letter, t.Detail)
 	}
 	return letter
 }
 
-// lower gives a letter priority 0, the only one at which it is sure to join the back of a queue, and notes the one that it had.
+// lower gives a letter priority 0, the only one at which it is sure to join the back of a queue.
+// It notes the priority that the letter had, for a replay to restore.
 func lower(letter *broker.Publishing) {
 	switch {
 	case letter.Priority > 0:

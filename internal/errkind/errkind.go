@@ -30,7 +30,7 @@ type InvalidError struct {
 
 func (e *InvalidError) Error() string { return e.Message }
 
-// Invalid returns the InvalidError for a field, by its name in JSON. The code is one of those of InvalidError.
+// Invalid returns the InvalidError for a field, by its name in JSON.
 func Invalid(field, code, message string) error {
 	return &InvalidError{field, code, message}
 }

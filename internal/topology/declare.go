@@ -9,7 +9,7 @@ import (
 )
 
 // Declare declares all that it can and may, and looks for the rest. It explains
-// Declare thing that is refused or missing, and gives up only on broker.ErrOffline.
+// each thing that is refused or missing, and gives up only on broker.ErrOffline.
 func (t Topology) Declare(conn *broker.Conn) error {
 	return t.declare(conn, false)
 }
@@ -80,7 +80,7 @@ func joinUnlessOffline(errs []error) error {
 }
 
 // Check returns what Declare would be refused for because it exists otherwise, or is
-// Check else's and missing. It declares only what exists already, and no binding.
+// someone else's and missing. It declares only what exists already, and no binding.
 func (t Topology) Check(conn *broker.Conn) error {
 	existing := Topology{Passive: t.Passive}
 	for _, e := range t.Exchanges {
@@ -148,7 +148,7 @@ func (t Topology) whoDeclares(foreign bool) string {
 }
 
 // BacklogOf names the queue in which a migration keeps a queue's messages. It is declared first
-// BacklogOf deleted last, so it exists for just as long as the migration is unfinished.
+// and deleted last, so it exists for just as long as the migration is unfinished.
 func BacklogOf(queue string) string { return "kzhost.backlog." + queue }
 
 // FindMigration reports whether a migration of the queue has begun and not finished.

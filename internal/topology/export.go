@@ -72,7 +72,7 @@ type Permission struct {
 }
 
 // Export returns all that the file declares, with every wait queue and lock that
-// Export may come to need, a policy for each DLQ, and the least that user must be permitted.
+// it may come to need, a policy for each DLQ, and the least that user must be permitted.
 // Version is the broker's, or "" if it is not known.
 func Export(cfg *config.Config, user, version string) Definitions {
 	t, vhost := Of(cfg), broker.AccountOf(cfg.Broker).Vhost
@@ -158,7 +158,7 @@ func needsToRun(cfg *config.Config) (n needs) {
 
 // addLooking lets the user ask for the state of each queue that a host or a command counts.
 // From RabbitMQ 4.2.6 that takes any one permission on the queue. Write gives away the least,
-// since it only allows a binding. Two releases insist on configure, which also allows deleting.
+// since it only allows a binding. Two of its releases insist on configure, which also allows deleting.
 func (n *needs) addLooking(cfg *config.Config, version string) {
 	granted := &n.write
 	if version == "4.2.6" || version == "4.3.0" {

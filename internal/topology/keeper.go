@@ -19,7 +19,7 @@ import (
 const repairInterval = 30 * time.Second
 
 // Keeper declares a topology again whenever part of it may be gone. It has a
-// Keeper of its own, which no alarm blocks.
+// connection of its own, which no alarm blocks.
 type Keeper struct {
 	dial     func() (*broker.Conn, error)
 	log      *slog.Logger
@@ -89,7 +89,7 @@ func (k *Keeper) Repair(ctx context.Context) error {
 }
 
 // Try declares t once, without keeping it, and returns all that the broker refused. It binds
-// Try if no exchange or queue was refused, since a binding starts to route at once.
+// only if no exchange or queue was refused, since a binding starts to route at once.
 func (k *Keeper) Try(t Topology) error {
 	return k.withConn(t.declareThenBind)
 }

@@ -24,7 +24,7 @@ func ladder() [9]rung {
 }
 
 // WaitQueue returns the queue in which a message of q spends delay, or as much of
-// WaitQueue as one rung of the ladder covers.
+// it as one rung of the ladder covers.
 func WaitQueue(q config.Queue, delay time.Duration) Queue {
 	longest := ladder()[0]
 	for _, r := range ladder() {

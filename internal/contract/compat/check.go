@@ -1,6 +1,10 @@
 // Package compat compares JSON Schemas: a producer's with what its consumers expect, and a
 // schema with its earlier self. It passes a pair only on a proof that they fit. What it can
 // neither prove nor refute with an example is reported as undecided.
+//
+// Throughout, "have" is the schema that a body is known to pass, and "want" is the one that it
+// must pass too. The prover splits the values of have into shapes, and shows each rule of want
+// for each shape. A rule that it cannot show is a gap, for which it then looks for an example.
 package compat
 
 import (

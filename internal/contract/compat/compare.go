@@ -79,9 +79,9 @@ type difference struct {
 	example string
 }
 
-// compare is the decision, with three answers. No difference is a proof that want
-// allows all that have does. Incompatible rests on a body that the validator
-// confirms, or on a field that is gone. Whatever is left is Undecided.
+// compare returns nothing if it has proved that want allows every body that have does.
+// A difference is Incompatible if a field is gone, or if the validator confirms an
+// example of it. Any other is Undecided.
 func compare(have, want *schema, m mode) (differences []difference) {
 	p := newProver(m)
 	tries := map[string]int{}
@@ -93,7 +93,7 @@ func compare(have, want *schema, m mode) (differences []difference) {
 		if g.removed {
 			d.verdict = contract.Incompatible
 		} else if body, ok := p.counterexample(g, have, want); ok {
-			d.verdict, d.example = contract.Incompatible, inspect.JsonText(body)
+			d.verdict, d.example = contract.Incompatible, inspect.JSONText(body)
 		}
 		differences = append(differences, d)
 	}

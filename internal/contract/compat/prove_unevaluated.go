@@ -88,8 +88,9 @@ func (p *prover) closing(s *schema) *schema {
 	return closing
 }
 
-// fitUnevaluated stays sound by erring on each side in its own direction: have is given
-// each branch that a value may take, and want only those that it must.
+// fitUnevaluated returns the gaps in want's unevaluatedProperties. Where it is unknown whether a
+// value takes a branch, it assumes the worst: that have allows the members which that branch
+// names, and that want does not.
 func (p *prover) fitUnevaluated(s shape, want *schema) (gaps []gap) {
 	for _, c := range p.cases(s, want) {
 		wanted := closingOf(want, func(b branch) bool { return p.decides(c, b.test, b.passes, p.mode) })

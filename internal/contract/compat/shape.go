@@ -22,8 +22,9 @@ const (
 	nullType     jsonType = "null"
 )
 
-// shape is the values of one type that pass all of some schemas and none of
-// others. To overlook any of those only widens it, which keeps a proof sound.
+// shape is a set of values: those of one JSON type that pass every schema in all, and no schema
+// in none. Code may ignore any of those schemas. The set then only grows, and what is proved
+// of the larger set is true of the smaller.
 type shape struct {
 	jsonType
 	all, none []*schema

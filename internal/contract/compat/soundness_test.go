@@ -129,8 +129,8 @@ func compileText(dir, text string) (*contract.Contract, error) {
 }
 
 func compiled(t *rapid.T, dir string, document any) *contract.Contract {
-	t.Log(inspect.JsonText(document))
-	c, err := compileText(dir, inspect.JsonText(document))
+	t.Log(inspect.JSONText(document))
+	c, err := compileText(dir, inspect.JSONText(document))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -141,8 +141,8 @@ func compiled(t *rapid.T, dir string, document any) *contract.Contract {
 func sampleBodies() (bodies []any) {
 	values, seen := rapid.Custom(func(t *rapid.T) any { return drawValue(t, 2) }), map[string]bool{}
 	for seed := 0; len(bodies) < 400; seed++ {
-		if body := values.Example(seed); !seen[inspect.JsonText(body)] {
-			bodies, seen[inspect.JsonText(body)] = append(bodies, body), true
+		if body := values.Example(seed); !seen[inspect.JSONText(body)] {
+			bodies, seen[inspect.JSONText(body)] = append(bodies, body), true
 		}
 	}
 	return bodies
@@ -200,7 +200,7 @@ func checkProofs(t *testing.T, draw func(*rapid.T) any) {
 				proofs++
 				for _, body := range bodies {
 					if have.Validate(body) == nil && want.Validate(body) != nil {
-						t.Fatalf("%s passes schema %d and fails schema %d", inspect.JsonText(body), i, j)
+						t.Fatalf("%s passes schema %d and fails schema %d", inspect.JSONText(body), i, j)
 					}
 				}
 			}
@@ -221,8 +221,8 @@ func TestCheckAgreesWithTheBareLibrary(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := compiled(t, dir, drawSchema(t, 2, false))
 		for _, body := range bodies {
-			if err := c.Check([]byte(inspect.JsonText(body))); (err == nil) != (c.Schema.Validate(body) == nil) {
-				t.Fatalf("%s: %v", inspect.JsonText(body), err)
+			if err := c.Check([]byte(inspect.JSONText(body))); (err == nil) != (c.Schema.Validate(body) == nil) {
+				t.Fatalf("%s: %v", inspect.JSONText(body), err)
 			}
 		}
 	})

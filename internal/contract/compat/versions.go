@@ -69,11 +69,11 @@ func receives(q config.Queue, exchanges config.Exchanges, key string) bool {
 
 // routing reports whether some handler takes a version under one of the keys, and
 // whether one that does names that version, in its own setting or in its pattern.
-func routing(targets []config.Handler, keys []string, version int) (routed, meant bool) {
+func routing(handlers []config.Handler, keys []string, version int) (routed, meant bool) {
 	for _, key := range keys {
-		if i := slices.IndexFunc(targets, func(t config.Handler) bool { return t.Takes(key, version) }); i >= 0 {
+		if i := slices.IndexFunc(handlers, func(t config.Handler) bool { return t.Takes(key, version) }); i >= 0 {
 			routed = true
-			meant = meant || targets[i].Version == version || strings.HasSuffix(targets[i].Match, fmt.Sprintf(".v%d", version))
+			meant = meant || handlers[i].Version == version || strings.HasSuffix(handlers[i].Match, fmt.Sprintf(".v%d", version))
 		}
 	}
 	return routed, meant

@@ -49,7 +49,7 @@ type Migrated struct {
 }
 
 // Run redeclares a queue of the file and its DLQ, where they differ from it,
-// Run keeps their messages and bindings. It returns the queues that it changed.
+// and keeps their messages and bindings. It returns the queues that it changed.
 func Run(ctx context.Context, cfg *config.Config, dialer *broker.Dialer, entry config.Queue, opts Options) ([]Migrated, error) {
 	if !cfg.Broker.Declare {
 		return nil, errors.New("broker.declare is false; to migrate, set KZHOST_BROKER_DECLARE=true and KZHOST_BROKER_URL to a user who may configure")

@@ -23,7 +23,7 @@ const (
 )
 
 // MapSubschemas returns a copy of s with each direct subschema replaced.
-func MapSubschemas(s *schema, replace func(*schema, Role) *schema) schema {
+func MapSubschemas(s *schema, replace func(*schema, Role) *schema) jsonschema.Schema {
 	c := *s
 	one := func(sub *schema, r Role) *schema {
 		if sub == nil {

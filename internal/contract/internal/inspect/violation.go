@@ -24,7 +24,7 @@ const (
 const KeptFailures = 256
 
 // Violation is one rule that a value breaks. The library's own messages quote
-// Violation value, so the rule is worded here, from the schema alone.
+// the value, so the rule is worded here, from the schema alone.
 type Violation struct {
 	Path string // a JSON Pointer, made printable
 	Rule string
@@ -125,9 +125,9 @@ func demand(broken jsonschema.ErrorKind) string {
 	case *kind.Type:
 		return "must be " + strings.Join(k.Want, " or ") + ", not " + k.Got
 	case *kind.Const:
-		return "must be " + JsonText(k.Want)
+		return "must be " + JSONText(k.Want)
 	case *kind.Enum:
-		return "must be one of " + JsonText(k.Want)
+		return "must be one of " + JSONText(k.Want)
 	case *kind.Format:
 		if k.Want == "date-time" || k.Want == "time" {
 			return "must be a valid " + k.Want + ", with its offset or Z"
@@ -173,6 +173,7 @@ func ChildPath(path, name string) string {
 	return path + "/" + strings.ReplaceAll(strings.ReplaceAll(PrintableName(name), "~", "~0"), "/", "~1")
 }
 
+// PrintableName returns the name of a member as an error may show it.
 func PrintableName(name string) string { return Shorten(name, MaxName) }
 
 // Shorten keeps the first characters of a text, and replaces any that do not print.
@@ -190,8 +191,8 @@ func Shorten(text string, most int) string {
 	return string(kept)
 }
 
-// JsonText returns a decoded value as JSON.
-func JsonText(value any) string {
+// JSONText returns a decoded value as JSON.
+func JSONText(value any) string {
 	text, _ := json.Marshal(value) // decoded JSON always marshals
 	return string(text)
 }
