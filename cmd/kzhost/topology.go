@@ -1,14 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kzhost/kzhost/internal/broker"
 	"github.com/kzhost/kzhost/internal/config"
-	"github.com/kzhost/kzhost/internal/ops"
 	"github.com/kzhost/kzhost/internal/topology"
 	"github.com/kzhost/kzhost/internal/topology/migrate"
 )
@@ -25,8 +26,8 @@ func (a *app) topologyPlanCommand() *cobra.Command {
 		Short:   "Show how the broker differs from the file; exit 1 if `topology apply` cannot mend that",
 		Example: "  kzhost topology plan",
 		Args:    cobra.NoArgs,
-		RunE: a.withOperator(func(cmd *cobra.Command, operator *ops.Operator, _ []string) error {
-			plan, err := operator.PlanTopology(cmd.Context())
+		RunE: a.withServers(func(cmd *cobra.Command, cfg *config.Config, _ []string) error {
+			plan, err := topology.Compare(cmd.Context(), cfg)
 			if err != nil {
 				return err
 			}
@@ -87,8 +88,8 @@ func (a *app) topologyApplyCommand() *cobra.Command {
 		Short:   "Declare what is missing; never deletes or changes anything",
 		Example: "  kzhost topology apply",
 		Args:    cobra.NoArgs,
-		RunE: a.withOperator(func(cmd *cobra.Command, operator *ops.Operator, _ []string) error {
-			before, err := operator.ApplyTopology(cmd.Context())
+		RunE: a.withServers(func(cmd *cobra.Command, cfg *config.Config, _ []string) error {
+			before, err := topology.Apply(cmd.Context(), cfg)
 			if err != nil {
 				return err
 			}
@@ -116,9 +117,7 @@ func (a *app) topologyExportCommand() *cobra.Command {
 		Example: "  kzhost topology export > definitions.json\n  rabbitmqctl import_definitions definitions.json",
 		Args:    cobra.NoArgs,
 		RunE: a.withOffline(func(_ *cobra.Command, cfg *config.Config, _ []string) error {
-			operator := ops.NewOperator(cfg)
-			defer operator.Close()
-			definitions := operator.ExportTopology(user, version)
+			definitions := topology.Export(cfg, cmp.Or(user, broker.AccountOf(cfg.Broker).User), version)
 			fmt.Fprintf(os.Stderr, "Note: an import replaces the permissions of user %q in vhost %q.\n", definitions.Permissions[0].User, definitions.Permissions[0].Vhost)
 			encoder := json.NewEncoder(os.Stdout)
 			encoder.SetIndent("", "  ")
@@ -144,7 +143,11 @@ func (a *app) topologyMigrateCommand() *cobra.Command {
 		Example:           "  kzhost topology migrate orders",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeQueues,
-		RunE: a.withOperator(func(cmd *cobra.Command, operator *ops.Operator, args []string) error {
+		RunE: a.withServers(func(cmd *cobra.Command, cfg *config.Config, args []string) error {
+			q, ok := cfg.Queue(args[0])
+			if !ok {
+				return fmt.Errorf("%s has no queue %q; a DLQ is migrated with its work queue, so name that", cfg.Path, args[0])
+			}
 			bar := newProgress("moving")
 			opts.Limits = func(limits []string) {
 				for _, limit := range limits {
@@ -159,7 +162,7 @@ func (a *app) topologyMigrateCommand() *cobra.Command {
 				bar.clear()
 				fmt.Fprintf(os.Stderr, "%s: %s\n", printable(p.Queue, ""), p.Step)
 			}
-			done, err := operator.MigrateQueue(cmd.Context(), args[0], opts)
+			done, err := migrate.Run(cmd.Context(), cfg, broker.NewDialer(cfg.Broker), q, opts)
 			bar.clear()
 			switch {
 			case asJSON && err == nil:

@@ -10,6 +10,7 @@ import (
 	"github.com/kzhost/kzhost/internal/deadletter"
 	"github.com/kzhost/kzhost/internal/errkind"
 	"github.com/kzhost/kzhost/internal/testenv"
+	"github.com/kzhost/kzhost/internal/topology"
 )
 
 // withDeadLetters returns an operator for the queue q, whose DLQ has so many letters.
@@ -18,7 +19,7 @@ func withDeadLetters(t *testing.T, letters int, body []byte) *Operator {
 	t.Parallel()
 	o := NewOperator(load(t, "broker: {url: '"+testenv.Broker(t)+"'}\ndedup: {store: memory}\nqueues: [{name: q, bind: [a]}]"))
 	t.Cleanup(o.Close)
-	_, err := o.ApplyTopology(t.Context())
+	_, err := topology.Apply(t.Context(), o.cfg)
 	must(t, err)
 	conn, err := o.queries.get(t.Context())
 	must(t, err)

@@ -27,7 +27,7 @@ func TestExchangeWithAnAlternateIsTakenAsItIsUnlessItsTypeDiffers(t *testing.T) 
 			must(t, ch.ExchangeDeclare(c.exchange, c.kind, true, false, false, false, amqp.Table{"alternate-exchange": "unrouted"}))
 
 			checked, declared := Of(cfg).Check(conn), Of(cfg).Declare(conn)
-			plan, err := Compare(t.Context(), cfg, conn)
+			plan, err := Compare(t.Context(), cfg)
 			must(t, err)
 			if ok := c.kind == "topic"; (checked == nil) != ok || (declared == nil) != ok || (len(plan.Differences) == 0) != ok {
 				t.Errorf("check: %v\ndeclare: %v\nplan: %+v", checked, declared, plan.Differences)

@@ -51,7 +51,34 @@ type planner struct {
 }
 
 // Compare returns how the broker differs from a file, and changes nothing.
-func Compare(ctx context.Context, cfg *config.Config, conn *broker.Conn) (_ Plan, err error) {
+func Compare(ctx context.Context, cfg *config.Config) (Plan, error) {
+	conn, err := broker.NewDialer(cfg.Broker).Dial(ctx, "topology")
+	if err != nil {
+		return Plan{}, err
+	}
+	defer conn.Close()
+	return compare(ctx, cfg, conn)
+}
+
+// Apply declares all that it can, as a host does at its start. It returns the plan
+// from before, and an error that explains what it could not declare.
+func Apply(ctx context.Context, cfg *config.Config) (Plan, error) {
+	if !cfg.Broker.Declare {
+		return Plan{}, fmt.Errorf("%s: broker.declare is false; import the output of `kzhost topology export` into the broker", cfg.Path)
+	}
+	conn, err := broker.NewDialer(cfg.Broker).Dial(ctx, "topology")
+	if err != nil {
+		return Plan{}, err
+	}
+	defer conn.Close()
+	plan, err := compare(ctx, cfg, conn)
+	if err != nil {
+		return plan, err
+	}
+	return plan, Of(cfg).Declare(conn)
+}
+
+func compare(ctx context.Context, cfg *config.Config, conn *broker.Conn) (_ Plan, err error) {
 	p := planner{Topology: Of(cfg), Plan: Plan{Differences: []Difference{}, Unknown: []string{}}, conn: conn, missing: map[Destination]bool{}}
 	if p.Passive {
 		p.Queues = append(p.Queues, onDemand(cfg)...)
