@@ -100,7 +100,8 @@ func sendEmit(eventType string, version int, payload []byte) {
 	hostEmit(eventType, uint32(version), unsafe.SliceData(payload), uint32(len(payload)))
 }
 
-// asking keeps other goroutines from replacing an answer before it is read.
+// asking is held from a query or request until its answer is read, since the host keeps only the
+// latest answer.
 var asking sync.Mutex
 
 func sendQuery(statement []byte) (abi.Result, []byte) {

@@ -83,7 +83,8 @@ type tally struct {
 	fault  error
 }
 
-// errLate keeps an effect from committing with another message than its own, perhaps a second time.
+// errLate refuses an effect on a Message that the plugin kept from an earlier call. It would commit
+// with a different message, and perhaps for a second time.
 var errLate = errors.New("it is for an earlier message, whose handler has returned; wait for goroutines before returning")
 
 // begin starts the next call, and returns its number.

@@ -60,7 +60,7 @@ func (m *Message) JSON(v any) error {
 	return json.Unmarshal(content, v)
 }
 
-// decodeMessage takes over both slices.
+// decodeMessage builds a Message that shares the memory of both slices.
 func decodeMessage(head, body []byte) *Message {
 	h := abi.DecodeHead(head)
 	m := &Message{

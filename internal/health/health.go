@@ -25,7 +25,7 @@ func NewBoard(log *slog.Logger) *Board {
 	return &Board{log: log}
 }
 
-// Add returns a new part that is on the board.
+// Add creates a part and puts it on the board for good.
 func (b *Board) Add(name string) *Part {
 	p := NewPart(name, b.log)
 	b.Show(p)
@@ -44,7 +44,7 @@ func (b *Board) Show(p *Part) (remove func()) {
 	}
 }
 
-// Stop takes the whole host down, for good.
+// Stop makes the board report the host as stopping from now on, whatever its parts say.
 func (b *Board) Stop() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -24,10 +24,10 @@ func Check(ctx context.Context, cfg *config.Config, opts Options, connect bool) 
 	if err := h.openPools(cfg); err != nil {
 		return nil, err
 	}
-	l := &lineup{cfg: cfg}
-	defer l.discard()
+	g := &generation{cfg: cfg}
+	defer g.discard()
 	_, err = contract.Load(cfg.Contracts)
-	errs := []error{err, h.openQueues(ctx, l, &lineup{})}
+	errs := []error{err, h.openQueues(ctx, g, &generation{})}
 	if !connect {
 		return nil, distinct(errs)
 	}
@@ -36,7 +36,7 @@ func Check(ctx context.Context, cfg *config.Config, opts Options, connect bool) 
 		errs = append(errs, topology.Of(cfg).Check(conn))
 		conn.Close()
 	}
-	for _, q := range l.queues {
+	for _, q := range g.queues {
 		if q.settings.Dedup.Store == config.StoreRedis {
 			errs = append(errs, redis.Ping(ctx, q.settings))
 		}
@@ -48,8 +48,8 @@ func Check(ctx context.Context, cfg *config.Config, opts Options, connect bool) 
 	}
 	warnings, err = schema.CheckTables(ctx, cfg)
 	errs = append(errs, err)
-	for _, q := range l.queues {
-		errs = append(errs, q.prepareStatements(ctx, l))
+	for _, q := range g.queues {
+		errs = append(errs, q.prepareStatements(ctx, g))
 	}
 	return warnings, distinct(errs)
 }

@@ -12,32 +12,34 @@ import (
 	"github.com/kzhost/kzhost/internal/ops"
 )
 
-// live is the running lineup, for those who look at it while it may be replaced.
+// live gives the admin API safe access to the running generation, which a reload may replace at any
+// moment.
 type live struct {
 	board    *health.Board
 	retiring sync.WaitGroup
 
 	mu        sync.Mutex
-	current   *lineup
+	current   *generation
 	incoming  []*queue // during a swap
 	operator  *ops.Operator
 	publisher *ingest.Publisher
 	users     *sync.WaitGroup // of those two
-	paused    map[string]bool // a reload does not undo an operator's pause
+	paused    map[string]bool // queues that an operator has paused; a reload keeps them so
 }
 
 func newLive(cfg *config.Config, board *health.Board) *live {
-	return &live{board: board, current: &lineup{cfg: cfg}, operator: ops.NewHostOperator(cfg), publisher: ingest.NewPublisher(cfg), users: &sync.WaitGroup{}, paused: map[string]bool{}}
+	return &live{board: board, current: &generation{cfg: cfg}, operator: ops.NewHostOperator(cfg), publisher: ingest.NewPublisher(cfg), users: &sync.WaitGroup{}, paused: map[string]bool{}}
 }
 
-func (l *live) lineup() *lineup {
+func (l *live) generation() *generation {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.current
 }
 
-// expect lets pauses reach a lineup from before its first consumer starts.
-func (l *live) expect(next *lineup) {
+// expect is called before a swap. It pauses the queues of next that an operator has paused, before
+// their consumers start, and lets SetPaused reach them while the swap is under way.
+func (l *live) expect(next *generation) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.incoming = next.queues
@@ -46,7 +48,7 @@ func (l *live) expect(next *lineup) {
 	}
 }
 
-func (l *live) set(next *lineup) {
+func (l *live) set(next *generation) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if next.cfg != l.current.cfg {
@@ -103,7 +105,7 @@ func (l *live) SetPaused(name string, paused bool) (found bool) {
 
 // Activity implements admin.Host.
 func (l *live) Activity() admin.Activity {
-	current := l.lineup()
+	current := l.generation()
 	a := admin.Activity{At: time.Now(), Down: l.board.Down()}
 	for _, r := range current.relays {
 		a.Relays = append(a.Relays, admin.RelayActivity{Table: r.recipe.table.Name.String(), Published: r.relay.Published()})

@@ -9,9 +9,10 @@ import (
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
 )
 
-// pools holds a share of database.max-connections for each kind of work. A relay
-// keeps its connection while it waits for the broker, and a user's SQL for as long
-// as it takes; in one pool, either could keep a lease from being renewed.
+// pools splits database.max-connections into a pool for each kind of work. A relay keeps its
+// connection while it waits for the broker, and a user's SQL keeps one for as long as it runs. In a
+// shared pool, either could take every connection and keep a dedup claim's lease from being
+// renewed.
 type pools struct {
 	shares             shares
 	stores, statements *pg.Pool
@@ -19,30 +20,41 @@ type pools struct {
 	most               int                        // connections to one database
 }
 
-// shares is how the connections to database.url are split. A kind of work that the
-// file does not have gets one, which is not opened unless a reload brings that work.
+// shares is the size of each pool of database.url. A kind of work that the file does not have still
+// gets a pool of one, which connects only if a reload brings that work.
 type shares struct {
 	relays, stores, statements int
 }
 
+// sharesOf splits database.max-connections evenly among the kinds of work that the file has.
+// Users' statements get the remainder: 10 connections among all three kinds are 3, 3 and 4.
 func sharesOf(cfg *config.Config) shares {
-	var s shares // at first, 1 if there is such work
+	var relays, stores, statements int // each 1 if the file has that kind of work
 	if _, home := cfg.HomeTable(); home && cfg.Outbox.Enabled {
-		s.relays = 1
+		relays = 1
 	}
 	for _, q := range cfg.Queues {
-		for _, t := range q.Handlers() {
-			if q.Consumed() && q.Dedup.Store == config.StorePostgres {
-				s.stores = 1
-			}
-			if q.Consumed() && (q.OnDone != "" || cfg.CanEmit(t.Queue) || t.Wasm != nil && len(t.Wasm.SQL) > 0) {
-				s.statements = 1
+		if !q.Consumed() {
+			continue
+		}
+		if q.Dedup.Store == config.StorePostgres {
+			stores = 1
+		}
+		for _, handler := range q.Handlers() {
+			if q.OnDone != "" || cfg.CanEmit(handler.Queue) || handler.Wasm != nil && len(handler.Wasm.SQL) > 0 {
+				statements = 1
 			}
 		}
 	}
 	total := cfg.Database.MaxConnections
-	share := total / max(s.relays+s.stores+s.statements, 1)
-	return shares{max(s.relays*share, 1), max(s.stores*share, 1), max(s.statements*(total-share*(s.relays+s.stores)), 1)}
+	share := total / max(relays+stores+statements, 1)
+	rest := total - share*(relays+stores)
+	return shares{relays: max(relays*share, 1), stores: max(stores*share, 1), statements: max(statements*rest, 1)}
+}
+
+// starves reports whether a kind of work that is due more has only the one connection of an unused share.
+func (s shares) starves(due shares) bool {
+	return s.relays == 1 && due.relays > 1 || s.stores == 1 && due.stores > 1 || s.statements == 1 && due.statements > 1
 }
 
 func (h *host) openPools(cfg *config.Config) error {
@@ -68,9 +80,9 @@ func (h *host) relayPool(url config.Secret) (pool *pg.Pool, err error) {
 	return h.pools.relays[url], err
 }
 
-// closeUnused closes the pool of each database-url that the running lineup does not have: one
+// closeUnused closes the pool of each database-url that the running generation does not have: one
 // that was rotated or removed, or that came with a file that was refused.
-func (p *pools) closeUnused(running *lineup) {
+func (p *pools) closeUnused(running *generation) {
 	for url, pool := range p.relays {
 		if url != running.cfg.Database.URL && !slices.ContainsFunc(running.relays, func(r *relay) bool { return r.recipe.table.DatabaseURL == url }) {
 			closePools(pool)

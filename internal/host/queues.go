@@ -46,11 +46,11 @@ func queueRecipeOf(cfg *config.Config, q config.Queue) queueRecipe {
 	for i := range r.queue.Routes {
 		r.queue.Routes[i].Origin = ""
 	}
-	for _, target := range q.Handlers() {
-		if target.Wasm != nil {
-			r.plugins = append(r.plugins, digest(target.Wasm.Path))
+	for _, handler := range q.Handlers() {
+		if handler.Wasm != nil {
+			r.plugins = append(r.plugins, digest(handler.Wasm.Path))
 		}
-		if home, _ := cfg.HomeTable(); cfg.CanEmit(target.Queue) {
+		if home, _ := cfg.HomeTable(); cfg.CanEmit(handler.Queue) {
 			r.emitsTo = relayRecipeOf(cfg, home)
 			r.emitsTo.settings = config.Outbox{}
 		}
@@ -73,21 +73,21 @@ func digest(path string) (sum [sha256.Size]byte) {
 }
 
 // openQueues opens the handlers of each consumed queue that is new or changed. It needs no server.
-func (h *host) openQueues(ctx context.Context, l, old *lineup) error {
+func (h *host) openQueues(ctx context.Context, g, old *generation) error {
 	var opening errgroup.Group
 	opening.SetLimit(runtime.GOMAXPROCS(0))
-	errs := make([]error, len(l.cfg.Queues))
-	for n, settings := range l.cfg.Queues {
+	errs := make([]error, len(g.cfg.Queues))
+	for n, settings := range g.cfg.Queues {
 		if !settings.Consumed() {
 			continue
 		}
-		recipe := queueRecipeOf(l.cfg, settings)
+		recipe := queueRecipeOf(g.cfg, settings)
 		if i := slices.IndexFunc(old.queues, func(q *queue) bool { return reflect.DeepEqual(q.recipe, recipe) }); i >= 0 {
-			l.queues = append(l.queues, old.queues[i])
+			g.queues = append(g.queues, old.queues[i])
 			continue
 		}
 		q := h.newQueue(recipe, settings)
-		l.queues = append(l.queues, q)
+		g.queues = append(g.queues, q)
 		opening.Go(func() error {
 			errs[n] = h.openRoutes(ctx, q)
 			return nil
@@ -102,35 +102,35 @@ func (h *host) newQueue(recipe queueRecipe, settings config.Queue) *queue {
 
 func (h *host) openRoutes(ctx context.Context, q *queue) error {
 	var errs []error
-	for _, target := range q.settings.Handlers() {
+	for _, handler := range q.settings.Handlers() {
 		effects := effect.NewCatalog(h.pools.statements)
-		var handler interface {
+		var opened interface {
 			message.Handler
 			io.Closer
 		}
 		var err error
-		if target.Wasm != nil {
-			handler, err = wasm.Load(ctx, target.Queue, effects.Query, h.Log.With("queue", target.Name))
+		if handler.Wasm != nil {
+			opened, err = wasm.Load(ctx, handler.Queue, effects.Query, h.Log.With("queue", handler.Name))
 		} else {
-			handler, err = webhook.New(target.Queue, "kzhost/"+h.Version, &h.webhooks)
+			opened, err = webhook.New(handler.Queue, "kzhost/"+h.Version, &h.webhooks)
 		}
 		if err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", target.Origin, err))
+			errs = append(errs, fmt.Errorf("%s: %w", handler.Origin, err))
 			continue
 		}
-		q.closers = append(q.closers, handler.Close)
-		q.routes = append(q.routes, consumer.Route{Target: target, Handler: handler, Effects: effects})
+		q.closers = append(q.closers, opened.Close)
+		q.routes = append(q.routes, consumer.Route{Target: handler, Handler: opened, Effects: effects})
 	}
 	return errors.Join(errs...)
 }
 
 // prepareQueue gives a queue its store and, if it is not running yet, its consumer.
-func (h *host) prepareQueue(ctx context.Context, q *queue, l, old *lineup) error {
-	store, storeErr := h.prepareStore(ctx, q, l, old)
+func (h *host) prepareQueue(ctx context.Context, q *queue, g, old *generation) error {
+	store, storeErr := h.prepareStore(ctx, q, g, old)
 	if q.consumer != nil {
 		return storeErr
 	}
-	err := h.persist(ctx, pg.IsOutage, func() error { return q.prepareStatements(ctx, l) })
+	err := h.retryAtStart(ctx, pg.IsOutage, func() error { return q.prepareStatements(ctx, g) })
 	if err := errors.Join(storeErr, err); err != nil {
 		return err
 	}
@@ -145,28 +145,32 @@ func (h *host) prepareQueue(ctx context.Context, q *queue, l, old *lineup) error
 	return err
 }
 
-// recheckQueues refuses the tables and statements of the queues that run already, if a start would
-// now, and replaces a queue whose tables were altered under its statements. An outage is no refusal.
-func (h *host) recheckQueues(ctx context.Context, l *lineup) error {
+// recheckQueues checks the tables and statements of the queues that a reload would keep running,
+// since the database may have changed though the file has not. It returns the errors that a start
+// would give, and replaces a queue whose statements now prepare differently. If the database is
+// unreachable, the queues are kept unchecked.
+func (h *host) recheckQueues(ctx context.Context, g *generation) error {
 	var errs []error
-	for i, q := range l.queues {
+	for i, q := range g.queues {
 		if q.consumer == nil {
 			continue
 		}
-		altered, err := h.recheck(ctx, q, l)
+		altered, err := h.recheck(ctx, q, g)
 		if pg.IsOutage(err) {
 			break // each of the others would wait for the same database
 		}
 		if altered && err == nil {
-			l.queues[i] = h.newQueue(q.recipe, q.settings)
-			err = h.openRoutes(ctx, l.queues[i])
+			g.queues[i] = h.newQueue(q.recipe, q.settings)
+			err = h.openRoutes(ctx, g.queues[i])
 		}
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }
 
-func (h *host) recheck(ctx context.Context, q *queue, l *lineup) (altered bool, err error) {
+// recheck prepares a running queue's statements afresh, and reports whether they differ from those
+// in use.
+func (h *host) recheck(ctx context.Context, q *queue, g *generation) (altered bool, err error) {
 	if q.settings.Dedup.Store == config.StorePostgres {
 		if _, err := postgres.New(ctx, h.pools.stores, h.pools.statements, q.settings); err != nil {
 			return false, err
@@ -174,8 +178,8 @@ func (h *host) recheck(ctx context.Context, q *queue, l *lineup) (altered bool, 
 	}
 	for _, r := range q.routes {
 		fresh := effect.NewCatalog(h.pools.statements)
-		fresh.Mappings = l.tables
-		if err := fresh.Prepare(ctx, l.cfg, r.Target.Queue); err != nil {
+		fresh.Mappings = g.tables
+		if err := fresh.Prepare(ctx, g.cfg, r.Target.Queue); err != nil {
 			return false, err
 		}
 		altered = altered || !fresh.Equal(r.Effects)
@@ -183,11 +187,11 @@ func (h *host) recheck(ctx context.Context, q *queue, l *lineup) (altered bool, 
 	return altered, nil
 }
 
-func (q *queue) prepareStatements(ctx context.Context, l *lineup) error {
+func (q *queue) prepareStatements(ctx context.Context, g *generation) error {
 	var errs []error
 	for _, r := range q.routes {
-		r.Effects.Mappings = l.tables
-		errs = append(errs, r.Effects.Prepare(ctx, l.cfg, r.Target.Queue))
+		r.Effects.Mappings = g.tables
+		errs = append(errs, r.Effects.Prepare(ctx, g.cfg, r.Target.Queue))
 	}
 	return errors.Join(errs...)
 }

@@ -33,39 +33,39 @@ func relayRecipeOf(cfg *config.Config, table config.OutboxTable) relayRecipe {
 	return r
 }
 
-func (h *host) prepareRelays(ctx context.Context, l, old *lineup) error {
-	if !l.cfg.Outbox.Enabled {
+func (h *host) prepareRelays(ctx context.Context, g, old *generation) error {
+	if !g.cfg.Outbox.Enabled {
 		return nil
 	}
 	var errs []error
-	for _, table := range l.cfg.Outbox.Tables {
-		r := &relay{unit: h.newUnit("outbox " + table.Name.String()), recipe: relayRecipeOf(l.cfg, table)}
+	for _, table := range g.cfg.Outbox.Tables {
+		r := &relay{unit: h.newUnit("outbox " + table.Name.String()), recipe: relayRecipeOf(g.cfg, table)}
 		// A table whose relay runs already is checked like a new one: it may have been altered,
 		// and its message ids must be compared with those of the tables that are new.
-		err := h.prepareRelay(ctx, r, l, table)
+		err := h.prepareRelay(ctx, r, g, table)
 		if i := slices.IndexFunc(old.relays, func(running *relay) bool { return reflect.DeepEqual(running.recipe, r.recipe) }); i >= 0 {
 			switch running := old.relays[i]; {
 			case pg.IsOutage(err): // one database that is away must not hold up every other change
 				r.close()
-				r, err = running, l.tables.Keep(running.source.Mapping(), table)
+				r, err = running, g.tables.Keep(running.source.Mapping(), table)
 			case err == nil && r.source.Equal(running.source):
 				r.close()
 				r = running
 			}
 		}
-		l.relays, errs = append(l.relays, r), append(errs, err)
+		g.relays, errs = append(g.relays, r), append(errs, err)
 	}
 	return errors.Join(errs...)
 }
 
-func (h *host) prepareRelay(ctx context.Context, r *relay, l *lineup, table config.OutboxTable) error {
+func (h *host) prepareRelay(ctx context.Context, r *relay, g *generation, table config.OutboxTable) error {
 	pool, err := h.relayPool(table.DatabaseURL)
 	if err != nil {
 		return err
 	}
 	r.health = health.NewPart("database for "+r.name, h.Log)
-	return h.persist(ctx, pg.IsOutage, func() error {
-		mapping, err := l.tables.Map(ctx, pool, l.cfg, table)
+	return h.retryAtStart(ctx, pg.IsOutage, func() error {
+		mapping, err := g.tables.Map(ctx, pool, g.cfg, table)
 		if err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func (h *host) prepareRelay(ctx context.Context, r *relay, l *lineup, table conf
 			return err
 		}
 		r.relay = outbox.NewRelay(outbox.Options{
-			Config: l.cfg, Table: table, Source: r.source, Contract: h.checkContract,
+			Config: g.cfg, Table: table, Source: r.source, Contract: h.checkContract,
 			Publisher: h.publisher, Topology: h.keeper,
 			Health: r.health, Log: log,
 			Tracer: h.telemetry.Tracer, Meter: h.telemetry.Meter,

@@ -15,7 +15,7 @@ import (
 // reload reads the file again and, only if all of it is good, swaps what has
 // changed. It reports whether it did.
 func (h *host) reload(ctx context.Context, files *watcher) bool {
-	defer func() { h.pools.closeUnused(h.live.lineup()) }()
+	defer func() { h.pools.closeUnused(h.live.generation()) }()
 	next, err := h.prepareReload(ctx, files)
 	if err != nil {
 		if ctx.Err() == nil {
@@ -26,20 +26,19 @@ func (h *host) reload(ctx context.Context, files *watcher) bool {
 	h.keeper.Replace(topology.Of(next.cfg))
 	c := h.adopt(ctx, next)
 	h.Log.Info("reloaded", "added", c.added, "replaced", c.replaced, "removed", c.removed)
-	if has, wants := h.pools.shares, sharesOf(next.cfg); has.relays == 1 && wants.relays > 1 ||
-		has.stores == 1 && wants.stores > 1 || has.statements == 1 && wants.statements > 1 {
+	if h.pools.shares.starves(sharesOf(next.cfg)) {
 		h.Log.Warn("a new kind of database work has one connection until a restart gives it its share of database.max-connections")
 	}
 	return true
 }
 
-func (h *host) prepareReload(ctx context.Context, files *watcher) (*lineup, error) {
+func (h *host) prepareReload(ctx context.Context, files *watcher) (*generation, error) {
 	cfg, err := h.Load(ctx)
 	if err != nil {
 		return nil, err
 	}
 	files.follow(cfg)
-	old := h.live.lineup()
+	old := h.live.generation()
 	if old.cfg.Database.URL == "" && cfg.Database.URL != "" {
 		return nil, fmt.Errorf("%s: adding database.url needs a restart", cfg.Path)
 	}
@@ -88,10 +87,11 @@ func keepUntilRestart(old, next *config.Config) (keys []string) {
 	return keys
 }
 
-// checkPrefetches refuses what could reorder a queue. A quorum queue hands out
-// messages in the order in which they came back to it, so each consumer must
-// take, and give back, all that the one before it held.
-func checkPrefetches(old *lineup, next *config.Config) error {
+// checkPrefetches refuses to lower the prefetch of an ordered queue. A quorum queue redelivers
+// messages in the order in which they were returned to it. If a consumer with a smaller prefetch
+// took only some of its predecessor's messages and then returned them, they would go behind the
+// later ones.
+func checkPrefetches(old *generation, next *config.Config) error {
 	for _, running := range old.queues {
 		q, _ := next.Queue(running.settings.Name)
 		if q.OrderBy != nil && q.Prefetch < running.settings.Prefetch {
@@ -108,7 +108,8 @@ type reloadCounter struct {
 func newReloadCounter(ctx context.Context, meter metric.Meter) (reloadCounter, error) {
 	counter, err := meter.Int64Counter("kzhost.reloads", metric.WithDescription("Reloads, by their result."))
 	c := reloadCounter{counter}
-	c.add(ctx, 0, true) // a series that begins at 1 shows no increase
+	// Both series start at 0, since Prometheus sees no increase in one that first appears as 1.
+	c.add(ctx, 0, true)
 	c.add(ctx, 0, false)
 	return c, err
 }

@@ -14,8 +14,8 @@ import (
 
 type store struct {
 	*unit
-	store   *dedup.Guard
-	backend dedup.Store
+	guard   *dedup.Guard
+	records dedup.Store
 }
 
 // storeRecipe is all that a store depends on. Queues with the same one share theirs.
@@ -30,29 +30,29 @@ func storeRecipeOf(cfg *config.Config, q config.Queue) storeRecipe {
 }
 
 // prepareStore returns a queue's dedup store, or nil if it has none.
-func (h *host) prepareStore(ctx context.Context, q *queue, l, old *lineup) (*dedup.Guard, error) {
+func (h *host) prepareStore(ctx context.Context, q *queue, g, old *generation) (*dedup.Guard, error) {
 	recipe := q.recipe.store
 	switch {
 	case recipe.settings.Store == config.StoreNone:
 		return nil, nil
 	case old.stores[recipe] != nil:
-		l.stores[recipe] = old.stores[recipe]
-	case l.stores[recipe] == nil:
+		g.stores[recipe] = old.stores[recipe]
+	case g.stores[recipe] == nil:
 		s := &store{unit: h.newUnit(storeName(recipe.settings.Store) + " for consumer " + recipe.consumer)}
-		backend, err := h.openBackend(ctx, s, q.settings, old)
+		records, err := h.openStore(ctx, s, q.settings, old)
 		if err != nil {
 			s.close()
 			return nil, err
 		}
-		s.store = dedup.New(s.work, backend, dedup.Options{
+		s.guard = dedup.New(s.work, records, dedup.Options{
 			PurgeInterval: recipe.purgeInterval, Health: s.health, Log: h.Log.With("consumer", recipe.consumer),
 		})
-		s.backend, s.service, l.stores[recipe] = backend, s.store, s
+		s.records, s.service, g.stores[recipe] = records, s.guard, s
 	}
-	return l.stores[recipe].store, nil
+	return g.stores[recipe].guard, nil
 }
 
-func (h *host) openBackend(ctx context.Context, s *store, q config.Queue, old *lineup) (backend dedup.Store, err error) {
+func (h *host) openStore(ctx context.Context, s *store, q config.Queue, old *generation) (records dedup.Store, err error) {
 	switch q.Dedup.Store {
 	case config.StoreMemory:
 		return memory.New(q.Dedup.Retention, old.memoryOf(q.Consumer)), nil
@@ -64,20 +64,20 @@ func (h *host) openBackend(ctx context.Context, s *store, q config.Queue, old *l
 		s.closers = append(s.closers, client.Close)
 		return redis.New(client, q), nil
 	default:
-		err = h.persist(ctx, pg.IsOutage, func() error {
-			backend, err = postgres.New(ctx, h.pools.stores, h.pools.statements, q)
+		err = h.retryAtStart(ctx, pg.IsOutage, func() error {
+			records, err = postgres.New(ctx, h.pools.stores, h.pools.statements, q)
 			return err
 		})
-		return backend, err
+		return records, err
 	}
 }
 
-// memoryOf returns the backend that has a consumer's ids in memory, or nil. A
-// store with other settings must go on from those, or it would let their copies through.
-func (l *lineup) memoryOf(consumer string) dedup.Store {
-	for recipe, s := range l.stores {
+// memoryOf returns a consumer's in-memory store, or nil. When a reload changes that store's
+// settings, the new one must take over its ids, or duplicates of them would be handled again.
+func (g *generation) memoryOf(consumer string) dedup.Store {
+	for recipe, s := range g.stores {
 		if recipe.consumer == consumer && recipe.settings.Store == config.StoreMemory {
-			return s.backend
+			return s.records
 		}
 	}
 	return nil

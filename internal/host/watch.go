@@ -15,7 +15,8 @@ const watchInterval = 200 * time.Millisecond
 // watcher notices that the file, a plugin or a contract was saved. It polls, which
 // also works on the shared folders of containers and virtual machines.
 type watcher struct {
-	cfg          *config.Config
+	cfg *config.Config
+	// read is the files as the host last read them, and latest as the previous poll saw them.
 	read, latest map[string]stamp
 }
 
@@ -39,7 +40,8 @@ func (w *watcher) follow(cfg *config.Config) {
 	}
 }
 
-// saved reports a change once the editor or the compiler has finished writing.
+// saved reports whether a file has changed since it was read. It waits until two polls agree, so
+// that a file which an editor or a compiler is still writing is not loaded.
 func (w *watcher) saved() bool {
 	previous := w.latest
 	w.latest = w.stamps()
@@ -59,9 +61,9 @@ func (w *watcher) stamps() map[string]stamp {
 	}
 	add(w.cfg.Path)
 	for _, q := range w.cfg.Queues {
-		for _, target := range q.Handlers() {
-			if target.Wasm != nil {
-				add(target.Wasm.Path)
+		for _, handler := range q.Handlers() {
+			if handler.Wasm != nil {
+				add(handler.Wasm.Path)
 			}
 		}
 	}

@@ -12,8 +12,9 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Two libraries offer only process-wide hooks for their logs. Each repeats
-// itself all through an outage, so log gets the first few, then one a minute.
+// The Redis client and the OpenTelemetry SDK offer only process-wide hooks for their logs. Each
+// repeats itself all through an outage, so our log gets the first few records, and then one a
+// minute.
 
 func sometimes() *rate.Sometimes { return &rate.Sometimes{First: 3, Interval: time.Minute} }
 
@@ -39,8 +40,9 @@ func logOpenTelemetry(log *slog.Logger) {
 	otel.SetLogger(logr.FromSlogHandler(sdkLevels{log.Handler()}))
 }
 
-// sdkLevels makes warnings of the SDK's errors, which never affect a message, and of its
-// own warnings, which logr puts just below info. Both mostly name a variable that is ignored.
+// sdkLevels logs both the SDK's errors and its warnings at our warning level. Its errors never
+// affect a message, and logr would put its warnings below info, where no one would see them. Both
+// mostly say that a variable is being ignored.
 type sdkLevels struct{ slog.Handler }
 
 func sdkLevel(level slog.Level) slog.Level {

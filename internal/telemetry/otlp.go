@@ -36,7 +36,7 @@ func (v variables) supported(name string, known ...string) (words []string) {
 	return words
 }
 
-// warnOfUnread covers the values that would otherwise be ignored in silence.
+// warnOfUnread warns of variables whose values neither we nor the SDK would act on or report.
 func (v variables) warnOfUnread() {
 	v.supported("OTEL_SDK_DISABLED", "true", "false")
 	v.supported("OTEL_PROPAGATORS", "tracecontext", "baggage")
@@ -93,8 +93,9 @@ func (v variables) usesGRPC(signal string, protocols ...string) bool {
 	return slices.Contains(v.supported(otlpVariable(signal, "PROTOCOL"), protocols...), overGRPC)
 }
 
-// exported departs from the specification in one way: with no exporter and no
-// endpoint named, nothing is sent, where the default would be localhost.
+// exported reports whether a signal, such as traces, is sent by OTLP. It departs from the
+// specification in one way: with no exporter and no endpoint named, nothing is sent, where the
+// default would be localhost.
 func (v variables) exported(signal string) bool {
 	if setting("OTEL_SDK_DISABLED") == "true" {
 		return false

@@ -1,6 +1,6 @@
-// Package timing holds the ways in which kzhost lets time pass: backing off,
-// sleeping, lingering and purging. Every wait ends with its context. It also
-// reads processor time, for limits that must hold on a busy machine.
+// Package timing holds the ways in which kzhost waits: backing off, sleeping, grace periods and
+// periodic purges. Every wait ends with its context. It also reads processor time, for limits that
+// must hold on a busy machine.
 package timing
 
 import (
@@ -45,14 +45,15 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// Beat waits for the clock's next multiple of period, and reports whether ctx is
-// still alive. All that beat alike wake together, which keeps an idle process asleep.
+// Beat waits for the clock's next multiple of period, and reports whether ctx is still alive. Loops
+// with the same period thus wake at the same instant, so an idle process wakes once for all of
+// them.
 func Beat(ctx context.Context, period time.Duration) bool {
 	return Sleep(ctx, period-time.Duration(time.Now().UnixNano())%period)
 }
 
-// Linger returns a context that ends a grace period after ctx does: the one for
-// work that has begun and should finish.
+// Linger returns a context that ends a grace period after ctx does. It is for work that has begun
+// and should be allowed to finish during a shutdown.
 func Linger(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {

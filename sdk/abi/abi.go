@@ -17,7 +17,8 @@ const (
 	Refused // only from Settle
 )
 
-// Result is how a query or an HTTP request ends. A greater one weighs more in Settle.
+// Result is how a query or an HTTP request ends. Greater values are more serious: Settle is given
+// the greatest of a call.
 type Result uint32
 
 // The results of the imports query, http and content.
@@ -28,8 +29,9 @@ const (
 	Unreachable
 )
 
-// Settle returns what a plugin's status comes to, given the greatest result of
-// that call's queries and requests. Only a plain failure leaves the choice open.
+// Settle returns the final status of a call, given the status that the plugin returned and the most
+// serious result of its queries and requests. Only Failed is ever changed: a plugin that just
+// returns the error of an unreachable database, for example, is taken to report an outage.
 func Settle(status Status, worst Result) Status {
 	switch {
 	case status == Failed && worst == Unreachable:

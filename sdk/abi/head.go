@@ -46,7 +46,8 @@ func DecodeHead(frame []byte) Head {
 	}
 }
 
-// Headers holds names and values in turn, and is decoded only when one is asked for.
+// Headers is an encoded list of alternating names and values. It is decoded only when a header is
+// asked for.
 type Headers []byte
 
 // Append adds a header.

@@ -49,7 +49,7 @@ func (p Response) Encode() []byte {
 	return appendHeader(AppendString(AppendNumber(nil, p.Status), p.Body), p.Header)
 }
 
-// DecodeResponse reads a frame that the host wrote, and takes it over.
+// DecodeResponse reads a frame that the host wrote. The result shares the frame's memory.
 func DecodeResponse(frame []byte) Response {
 	r := NewReader(frame)
 	return Response{Status: int(r.Number()), Body: r.Bytes(), Header: readHeader(r)}

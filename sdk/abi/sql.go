@@ -60,7 +60,7 @@ func (rows Rows) Encode() []byte {
 	return frame
 }
 
-// DecodeRows reads a frame that the host wrote, and takes it over.
+// DecodeRows reads a frame that the host wrote. The result shares the frame's memory.
 func DecodeRows(frame []byte) Rows {
 	r := NewReader(frame)
 	rows := Rows{Columns: make([]string, r.Number()), Values: make([][][]byte, r.Number())}

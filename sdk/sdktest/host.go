@@ -26,7 +26,7 @@ type Answer struct {
 // Row returns an answer of one row.
 func Row(values ...any) Answer { return Answer{Rows: [][]any{values}} }
 
-// Errors for Answer.Err that change what a failure of the handler comes to.
+// Errors for Answer.Err that change the outcome if the handler then fails.
 var (
 	ErrUnreachable = errors.New("the database is out of reach")
 	ErrBadData     = errors.New("bad data")

@@ -58,7 +58,8 @@ func InitConfig(config map[string]string) struct{} {
 	return struct{}{}
 }
 
-// instance makes parallel tests take turns, as messages do in one instance of a plugin.
+// instance is a lock that runs parallel tests one at a time, as one instance of a plugin runs its
+// messages.
 var instance sync.Mutex
 
 // Run calls the handler that the package under test gave to sdk.Handle.

@@ -6,8 +6,9 @@ import (
 	"os/exec"
 )
 
-// guard is a shell that cleans up after this process. It blocks reading a pipe
-// that only this process holds, and the kernel closes that even on kill -9.
+// guard is a shell that cleans up after this process, however it dies. The shell blocks reading a
+// pipe that only this process can write to. The kernel closes that pipe even after kill -9, and the
+// shell then runs its script.
 type guard struct {
 	cmd  *exec.Cmd
 	pipe io.WriteCloser

@@ -45,7 +45,7 @@ func NewHome(name string, as User, ports int) (*Home, error) {
 }
 
 func (h *Home) furnish(as User, ports int) (err error) {
-	// The pause lets the servers, which have guards of their own, die first.
+	// The sleep lets the servers, which have guards of their own, die before their files go.
 	if h.sweeper, err = startGuard(`read -r _; sleep 2; rm -rf -- "$1"`, h.dir); err != nil {
 		return err
 	}

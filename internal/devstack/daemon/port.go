@@ -6,8 +6,8 @@ import (
 	"net"
 )
 
-// Outgoing connections get ports from 32768 up (49152 on macOS). One of those
-// could take a server's port while it is down, so servers stay below.
+// The kernel gives outgoing connections ports from 32768 up (49152 on macOS). One of those could
+// take a server's port while a test has the server down, so servers get ports below that range.
 const (
 	firstPort = 10000
 	lastPort  = 32767

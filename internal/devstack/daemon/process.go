@@ -57,8 +57,8 @@ func (h *Home) spawn(command Command) (*process, error) {
 	}
 	defer log.Close()
 
-	// The guard leads the process group, so it is there before the program is,
-	// and a terminal's Ctrl-C reaches neither.
+	// The guard starts first and leads the process group, so the program never runs unguarded.
+	// Being in a group of their own, neither gets a terminal's Ctrl-C.
 	leader, err := startGuard(`trap '' QUIT; read -r _; kill -"$1" 0`, fmt.Sprint(int(command.KillSignal)))
 	if err != nil {
 		return nil, err

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// patience bounds a start or a stop, on however busy a machine.
-	patience     = 3 * time.Minute
-	pollInterval = 25 * time.Millisecond
+	// startStopTimeout bounds a start or a stop, on however busy a machine.
+	startStopTimeout = 3 * time.Minute
+	pollInterval     = 25 * time.Millisecond
 )
 
 // Server is a Command that serves until it is told to stop, and can start
@@ -48,7 +48,7 @@ func (s *Server) Start(ctx context.Context) error {
 }
 
 func (s *Server) awaitReady(ctx context.Context) error {
-	limited, cancel := context.WithTimeout(ctx, patience)
+	limited, cancel := context.WithTimeout(ctx, startStopTimeout)
 	defer cancel()
 	for {
 		err := s.Ready(limited)
@@ -64,7 +64,7 @@ func (s *Server) awaitReady(ctx context.Context) error {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			return s.running.failure(fmt.Sprintf("is not ready after %s (%v)", patience, err))
+			return s.running.failure(fmt.Sprintf("is not ready after %s (%v)", startStopTimeout, err))
 		}
 	}
 }
@@ -79,8 +79,8 @@ func (s *Server) Stop() error {
 	select {
 	case <-s.running.exited:
 		return nil
-	case <-time.After(patience):
-		return s.running.failure(fmt.Sprintf("has not stopped after %s", patience))
+	case <-time.After(startStopTimeout):
+		return s.running.failure(fmt.Sprintf("has not stopped after %s", startStopTimeout))
 	}
 }
 
