@@ -143,6 +143,27 @@ func TestASlowMessageHoldsBackNoAck(t *testing.T) {
 	}
 }
 
+func TestOnlyUnfinishedDeliveriesCountAsHeld(t *testing.T) {
+	dialer, conn := connect(t)
+	const size, total = 10, 5
+	must(t, conn.Publish(t.Context(), messagesTo("q", total, size))...)
+	sub, err := dialer.Subscribe(t.Context(), "q", 100)
+	must(t, err)
+	defer sub.Close()
+	deliveries := make([]*Delivery, total)
+	for i := range deliveries {
+		deliveries[i], err = sub.Next(t.Context())
+		must(t, err)
+	}
+	// Last first, so that the acker still has each ack waiting behind an earlier delivery.
+	for left, d := range slices.Backward(deliveries) {
+		d.Ack()
+		if messages, bytes := sub.Held(); messages != left || bytes != left*size {
+			t.Fatalf("%d messages of %d bytes are held, want %d of %d", messages, bytes, left, left*size)
+		}
+	}
+}
+
 func TestASubscriptionHoldsBoundedBytes(t *testing.T) {
 	dialer, conn := connect(t)
 	const size, total = 8 << 20, 20

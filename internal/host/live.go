@@ -12,23 +12,38 @@ import (
 	"github.com/kzhost/kzhost/internal/ops"
 )
 
-// live gives the admin API safe access to the running generation, which a reload may replace at any
-// moment.
+// live gives the admin API safe access to the running generation, which a reload may replace.
 type live struct {
 	board    *health.Board
 	retiring sync.WaitGroup
 
-	mu        sync.Mutex
-	current   *generation
-	incoming  []*queue // during a swap
+	mu       sync.Mutex
+	current  *generation
+	incoming []*queue // during a swap
+	api      *apiClients
+	paused   map[string]bool // queues that an operator has paused; a reload keeps them so
+}
+
+// apiClients is what the API's requests work with, for one reading of the file. A request such as a
+// long replay can outlast a reload, so the clients close only when their last user is done.
+type apiClients struct {
 	operator  *ops.Operator
 	publisher *ingest.Publisher
-	users     *sync.WaitGroup // of those two
-	paused    map[string]bool // queues that an operator has paused; a reload keeps them so
+	users     sync.WaitGroup
+}
+
+func newAPIClients(cfg *config.Config) *apiClients {
+	return &apiClients{operator: ops.NewHostOperator(cfg), publisher: ingest.NewPublisher(cfg)}
+}
+
+func (c *apiClients) closeWhenUnused() {
+	c.users.Wait()
+	c.operator.Close()
+	c.publisher.Close()
 }
 
 func newLive(cfg *config.Config, board *health.Board) *live {
-	return &live{board: board, current: &generation{cfg: cfg}, operator: ops.NewHostOperator(cfg), publisher: ingest.NewPublisher(cfg), users: &sync.WaitGroup{}, paused: map[string]bool{}}
+	return &live{board: board, current: &generation{cfg: cfg}, api: newAPIClients(cfg), paused: map[string]bool{}}
 }
 
 func (l *live) generation() *generation {
@@ -52,25 +67,15 @@ func (l *live) set(next *generation) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if next.cfg != l.current.cfg {
-		l.retireOperator()
-		l.operator, l.publisher, l.users = ops.NewHostOperator(next.cfg), ingest.NewPublisher(next.cfg), &sync.WaitGroup{}
+		l.retiring.Go(l.api.closeWhenUnused)
+		l.api = newAPIClients(next.cfg)
 	}
-	l.publisher.UseContracts(next.contracts)
+	l.api.publisher.UseContracts(next.contracts)
 	l.current, l.incoming = next, nil
 }
 
-// retireOperator closes the operator and the publisher once their work, such as a long replay, has ended.
-func (l *live) retireOperator() {
-	operator, publisher, users := l.operator, l.publisher, l.users
-	l.retiring.Go(func() {
-		users.Wait()
-		operator.Close()
-		publisher.Close()
-	})
-}
-
 func (l *live) close() {
-	l.retireOperator()
+	l.retiring.Go(l.api.closeWhenUnused)
 	l.retiring.Wait()
 }
 
@@ -78,16 +83,16 @@ func (l *live) close() {
 func (l *live) Operator() (operator *ops.Operator, done func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.users.Add(1)
-	return l.operator, l.users.Done
+	l.api.users.Add(1)
+	return l.api.operator, l.api.users.Done
 }
 
 // Publisher implements admin.Host.
 func (l *live) Publisher() (publisher *ingest.Publisher, done func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.users.Add(1)
-	return l.publisher, l.users.Done
+	l.api.users.Add(1)
+	return l.api.publisher, l.api.users.Done
 }
 
 // SetPaused implements admin.Host.
