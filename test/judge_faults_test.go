@@ -24,14 +24,19 @@ func TestPluginCallsDoNotTimeEachOtherOut(t *testing.T) {
 	t.Parallel()
 	for _, s := range []layout{{plugin: true, hosts: 1}, {plugin: true, ordered: true, hosts: 3}} {
 		t.Run(fmt.Sprintf("%+v", s), func(t *testing.T) {
-			c := s.open(t, fmt.Sprintf("timeout: %v\n", max(scaled(20*time.Second), 6*time.Second)))
+			// Together the calls take longer than the timeout, but each takes so small a part that a busy machine leaves it time.
+			settings, calls := "timeout: 10s\nconcurrency: 128\n", 128
+			if *judgeInFull {
+				settings, calls = "", 40
+			}
+			c := s.open(t, settings)
 			c.startHosts()
-			c.awaitDone(ordersQueue, c.publishInOrder(numbered("quick", 50)...)...) // so that all of the concurrency is allowed
+			c.awaitDone(ordersQueue, c.publishInOrder(numbered("quick", 4*calls)...)...) // so that all of the concurrency is allowed
 			c.hook.answer(func(call call) int {
-				call.response.Header().Set("Compute", max(scaled(time.Second), 400*time.Millisecond).String())
+				call.response.Header().Set("Compute", max(scaled(time.Second), 150*time.Millisecond).String())
 				return http.StatusOK
 			})
-			ids := c.publishInOrder(numbered("long", 40)...)
+			ids := c.publishInOrder(numbered("long", calls)...)
 			c.awaitDone(ordersQueue, ids...)
 			c.wantCalls(1, ids...)
 		})
