@@ -44,8 +44,8 @@ func (c *Consumer) Activity() Activity {
 		Parked: results[parked].Load(), DeadLettered: results[deadLettered].Load(),
 	}
 	for _, r := range c.routes {
-		t := TargetActivity{Match: r.Target.Label(), Kind: "webhook"}
-		if r.Target.Wasm != nil {
+		t := TargetActivity{Match: r.Settings.Label(), Kind: "webhook"}
+		if r.Settings.Wasm != nil {
 			t.Kind = "wasm"
 		}
 		for kind := range outcomeKinds {
@@ -84,7 +84,7 @@ func (c *Consumer) observe() (metric.Registration, error) {
 			o.ObserveInt64(results, in.results[r].Load(), metric.WithAttributes(queue, attribute.String("result", name)))
 		}
 		for _, r := range c.routes {
-			route := attribute.String("route", r.Target.Label())
+			route := attribute.String("route", r.Settings.Label())
 			for kind := range outcomeKinds {
 				o.ObserveInt64(calls, r.calls[kind].Load(), metric.WithAttributes(queue, route, attribute.String("outcome", kind.String())))
 			}

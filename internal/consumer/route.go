@@ -11,9 +11,9 @@ import (
 
 // Route is one of a queue's handlers, opened.
 type Route struct {
-	Target  config.Handler
-	Handler message.Handler
-	Effects *effect.Catalog
+	Settings config.Handler
+	Handler  message.Handler
+	Effects  *effect.Catalog
 }
 
 // route has a throttle of its own, so that it is paused without its siblings.
@@ -28,7 +28,7 @@ func newRoutes(opts Options) []*route {
 	for i, r := range opts.Routes {
 		log := opts.Log
 		if len(routes) > 1 {
-			log = log.With("route", r.Target.Label())
+			log = log.With("route", r.Settings.Label())
 		}
 		routes[i] = &route{Route: r, throttle: throttle.New(opts.Queue, log)}
 	}
@@ -38,7 +38,7 @@ func newRoutes(opts Options) []*route {
 // match returns the first route for a message, or nil.
 func (c *Consumer) match(routingKey string, version int) *route {
 	for _, r := range c.routes {
-		if r.Target.Takes(routingKey, version) {
+		if r.Settings.Takes(routingKey, version) {
 			return r
 		}
 	}

@@ -119,7 +119,7 @@ func (h *host) openRoutes(ctx context.Context, q *queue) error {
 			continue
 		}
 		q.closers = append(q.closers, opened.Close)
-		q.routes = append(q.routes, consumer.Route{Target: handler, Handler: opened, Effects: effects})
+		q.routes = append(q.routes, consumer.Route{Settings: handler, Handler: opened, Effects: effects})
 	}
 	return errors.Join(errs...)
 }
@@ -179,7 +179,7 @@ func (h *host) recheck(ctx context.Context, q *queue, g *generation) (altered bo
 	for _, r := range q.routes {
 		fresh := effect.NewCatalog(h.pools.statements)
 		fresh.Mappings = g.tables
-		if err := fresh.Prepare(ctx, g.cfg, r.Target.Queue); err != nil {
+		if err := fresh.Prepare(ctx, g.cfg, r.Settings.Queue); err != nil {
 			return false, err
 		}
 		altered = altered || !fresh.Equal(r.Effects)
@@ -191,7 +191,7 @@ func (q *queue) prepareStatements(ctx context.Context, g *generation) error {
 	var errs []error
 	for _, r := range q.routes {
 		r.Effects.Mappings = g.tables
-		errs = append(errs, r.Effects.Prepare(ctx, g.cfg, r.Target.Queue))
+		errs = append(errs, r.Effects.Prepare(ctx, g.cfg, r.Settings.Queue))
 	}
 	return errors.Join(errs...)
 }
