@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/kzhost/kzhost/internal/message"
 )
@@ -33,7 +35,7 @@ type history struct {
 	pending               set                  // still unpublished in the outbox
 	dead                  set                  // found in the DLQ
 	done                  map[string]time.Time // from processed_messages
-	webhook               bool                 // false for a plugin, whose calls cannot be seen
+	webhook               bool                 // false for a plugin or another server, whose calls cannot be seen
 	calls                 []call               // in the order of their arrival
 	interruptions         map[string][]span    // by host
 }
@@ -70,10 +72,15 @@ func (w *world) audit() {
 	}
 }
 
+func (q queueSettings) callsOurWebhook() bool {
+	isOurs := func(n *yaml.Node) bool { return strings.Contains(n.Value, "${WEBHOOK_URL}") }
+	return isOurs(&q.Webhook) || slices.ContainsFunc(q.Webhook.Content, isOurs)
+}
+
 func (w *world) history(q queueSettings) history {
 	h := history{
 		committed: set{}, pending: set{}, dead: w.dead[q.Name], done: map[string]time.Time{},
-		webhook: !q.Webhook.IsZero(), interruptions: map[string][]span{},
+		webhook: q.callsOurWebhook(), interruptions: map[string][]span{},
 		calls: slices.DeleteFunc(w.hook.calls(), func(c call) bool { return c.queue != q.Name || c.id == "" }),
 	}
 	for _, host := range w.hosts {

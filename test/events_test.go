@@ -34,6 +34,19 @@ func (w *world) expect(key string, ids ...string) {
 	}
 }
 
+// leavePending checks that the events are still unpublished in the outbox, and tells the audit that they stay so.
+func (w *world) leavePending(ids ...string) {
+	w.t.Helper()
+	if n := w.count(`SELECT count(*) FROM outbox WHERE message_id = ANY($1) AND published_at IS NULL`, ids); n != len(ids) {
+		w.t.Errorf("%d of %d rows are pending", n, len(ids))
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, id := range ids {
+		delete(w.committed, id)
+	}
+}
+
 // forbid tells the audit of events that were rolled back.
 func (w *world) forbid(ids ...string) {
 	w.mu.Lock()

@@ -80,6 +80,7 @@ func TestDelayedRowWaitsForItsTime(t *testing.T) {
 		t.Errorf("the row came %v early", early)
 	}
 	w.wantCalls(0, "tomorrow")
+	w.leavePending("tomorrow")
 	if n := w.attempts("tomorrow"); n != 0 {
 		t.Errorf("waiting spent %d attempts", n)
 	}

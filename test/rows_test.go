@@ -57,6 +57,7 @@ func TestBadRowsBackOffWhileGoodOnesFlow(t *testing.T) {
 		if !slices.ContainsFunc(h.logged("row not published"), explains) {
 			t.Errorf("the log does not blame %s for %q", row.id, row.reason)
 		}
+		w.leavePending(row.id)
 	}
 	throughout(t, 2*time.Second, "the bad rows back off", func() bool {
 		return w.count(`SELECT max(attempts) FROM outbox`) <= mostTries(began)

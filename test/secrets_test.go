@@ -54,6 +54,7 @@ func TestLogHoldsNoBodyPasswordOrSecret(t *testing.T) {
 	w.takeDeadLetters("jobs", 2)
 	_, metrics := h.get("/metrics")
 	h.stop()
+	w.leavePending("bad-headers")
 
 	for _, event := range []string{"handler paused", "row not published", "dead-lettered"} {
 		if len(h.logged(event)) == 0 {

@@ -119,7 +119,7 @@ func TestTraceTellsOfAHundredMessagesAtMost(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, setup{})
 	w.declare()
-	w.insert(numbered("a", ops.TraceLimit+1)...)
+	w.leavePending(w.insert(numbered("a", ops.TraceLimit+1)...)...)
 	trace, err := w.statusOperator().Trace(t.Context(), ops.TraceQuery{Where: "routing-key=" + orderPlaced})
 	if err != nil || len(trace.Messages) != ops.TraceLimit || !trace.Truncated || len(trace.Errors) > 0 {
 		t.Errorf("got %d messages, truncated: %v, %v, %v", len(trace.Messages), trace.Truncated, trace.Errors, err)

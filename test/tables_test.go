@@ -57,6 +57,9 @@ func TestTablesKeepTheReasonOfEachBadRow(t *testing.T) {
 	eventually(t, "each bad row has its reason", func() bool {
 		return w.count(`SELECT count(*) FROM outbox WHERE strpos(why, message_id) > 0`) == len(reasons)
 	})
+	for _, id := range reasons {
+		w.leavePending(id)
+	}
 }
 
 func TestTablesInTwoDatabasesKeepTheirEventsApart(t *testing.T) {
