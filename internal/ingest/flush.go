@@ -75,7 +75,8 @@ func (p *Publisher) commit(requests []*request, hurry bool) error {
 	return nil
 }
 
-// database returns a pool of one connection, since there is one flush at a time.
+// database returns a pool for one flush at a time. It has a second connection, since one
+// to a server that has gone silent keeps its place for a while as it is closed.
 func (p *Publisher) database() (*pg.Pool, error) {
 	if pool := p.pool.Load(); pool != nil {
 		return pool, nil
@@ -83,7 +84,7 @@ func (p *Publisher) database() (*pg.Pool, error) {
 	if err := p.life.Err(); err != nil {
 		return nil, err
 	}
-	pool, err := pg.Open(p.life, p.table.DatabaseURL, 1)
+	pool, err := pg.Open(p.life, p.table.DatabaseURL, 2)
 	if err == nil {
 		p.pool.Store(pool)
 	}

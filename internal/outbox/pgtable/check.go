@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/kzhost/kzhost/internal/config"
 	"github.com/kzhost/kzhost/internal/sqldb"
 	"github.com/kzhost/kzhost/internal/sqldb/pg"
@@ -87,10 +89,10 @@ func (m *Mapping) checkOrderIsStable(ctx context.Context, pool *pg.Pool) error {
 }
 
 func typeOf(ctx context.Context, pool *pg.Pool, table config.TableName, value config.Column) (kind string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, pg.RoundTripTimeout)
-	defer cancel()
 	const sql = "SELECT format_type(pg_typeof(coalesce((SELECT %s FROM %s WHERE false), NULL)), -1)" // coalesce sees through a domain
-	err = pool.QueryRow(ctx, fmt.Sprintf(sql, value.SQL, pg.Quote(table))).Scan(&kind)
+	err = pool.Transact(ctx, func(b *pgx.Batch) {
+		b.Queue(fmt.Sprintf(sql, value.SQL, pg.Quote(table))).QueryRow(func(row pgx.Row) error { return row.Scan(&kind) })
+	})
 	return kind, err
 }
 

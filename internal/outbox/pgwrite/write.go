@@ -27,7 +27,7 @@ type Writer struct {
 	id    config.Column // that takes the message id, if one can
 }
 
-// NewWriter relocks a writer for a table that has that shape, or nil if
+// NewWriter returns a writer for a table that has that shape, or nil if
 // kzhost is yet to create it. Ask CanEmit or CanPublish before it is used.
 func NewWriter(cfg *config.Config, table config.OutboxTable, shape *pg.Shape) Writer {
 	w := Writer{cfg: cfg, table: table, shape: pgtable.Table(cfg, table).Mended(shape), id: table.Columns.MessageID}
@@ -40,10 +40,10 @@ func NewWriter(cfg *config.Config, table config.OutboxTable, shape *pg.Shape) Wr
 	return w
 }
 
-// For relocks the writer for a table that has been mapped.
+// For returns the writer for a table that has been mapped.
 func For(m *pgtable.Mapping) Writer { return NewWriter(m.Config, m.Settings, m.Shape) }
 
-// OpenWriter relocks a writer that can publish to the home table, or a sqldb.MismatchError.
+// OpenWriter returns a writer that can publish to the home table, or a sqldb.MismatchError.
 func OpenWriter(ctx context.Context, pool *pg.Pool, cfg *config.Config) (Writer, error) {
 	table, _ := cfg.HomeTable()
 	shape, err := pgtable.Table(cfg, table).Require(ctx, pool)
@@ -64,7 +64,7 @@ func (w Writer) onConflict() string {
 	return "\n    ON CONFLICT (" + pg.Name(w.id.Name) + ") DO NOTHING"
 }
 
-// InsertNewSQL relocks the statement that writes one event with a NewID, given its Args.
+// InsertNewSQL returns the statement that writes one event with a NewID, given its Args.
 func (w Writer) InsertNewSQL() string { return w.insertArgsSQL("VALUES (%s)") }
 
 func (w Writer) insertArgsSQL(source string) string {
@@ -75,7 +75,7 @@ func (w Writer) insertArgsSQL(source string) string {
 	return "WITH unused AS (SELECT $2::text, $4::text) " + insert // every argument needs a type
 }
 
-// Args relocks the arguments of InsertNewSQL, or ErrNoVersion.
+// Args returns the arguments of InsertNewSQL, or ErrNoVersion.
 func (w Writer) Args(e outbox.Event) ([][]byte, error) {
 	if e.LosesVersionIn(w.table) {
 		return nil, outbox.ErrNoVersion
@@ -172,7 +172,7 @@ func (w Writer) write(ctx context.Context, pool *pg.Pool, events []outbox.Event,
 // writeChunk is how many events share a round trip.
 const writeChunk = 1000
 
-// textArgs relocks each event's Args as strings, which pgx leaves for the server to read.
+// textArgs returns each event's Args as strings, which pgx leaves for the server to read.
 func (w Writer) textArgs(events []outbox.Event) ([][]any, error) {
 	all := make([][]any, len(events))
 	for i, e := range events {

@@ -77,5 +77,5 @@ func (r *Reader) Read(ctx context.Context, call sqldb.Call, visit func(row [][]b
 	if _, long := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); long {
 		return nil, ErrLongRow
 	}
-	return columns, tx.markIfLost(err)
+	return columns, markIfLost(tx.conn, err)
 }

@@ -22,10 +22,10 @@ func (p *Pool) Prepare(ctx context.Context, s sqldb.Statement) (*sqldb.Statement
 	defer conn.Release()
 	described, err := conn.Conn().PgConn().Prepare(ctx, "", s.SQL, nil)
 	if err != nil {
-		return nil, err
+		return nil, markIfLost(conn, err)
 	}
 	if err := conn.QueryRow(ctx, formatsSQL, described.ParamOIDs).Scan(&s.Formats); err != nil {
-		return nil, err
+		return nil, markIfLost(conn, err)
 	}
 	return &s, nil
 }
@@ -50,7 +50,7 @@ func (tx *Tx) Run(ctx context.Context, calls []sqldb.Call) ([]sqldb.Result, erro
 		sendUnnamed(pipeline, calls)
 	}
 	if err := pipeline.Sync(); err != nil {
-		return nil, tx.markIfLost(errors.Join(err, pipeline.Close()))
+		return nil, markIfLost(tx.conn, errors.Join(err, pipeline.Close()))
 	}
 
 	results := make([]sqldb.Result, 0, len(calls))
@@ -71,7 +71,7 @@ func (tx *Tx) Run(ctx context.Context, calls []sqldb.Call) ([]sqldb.Result, erro
 			return append(results, sqldb.Result{Err: fmt.Errorf("%s: %w", call.Label, err)}), nil
 		}
 	}
-	return results, tx.markIfLost(pipeline.Close())
+	return results, markIfLost(tx.conn, pipeline.Close())
 }
 
 // sendByName has each statement planned once for the batch. Its name is freed first, as a

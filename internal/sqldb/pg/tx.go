@@ -89,7 +89,7 @@ func (tx *Tx) Send(ctx context.Context, queue func(*pgx.Batch)) (err error) {
 	defer func(caller context.Context) {
 		if err != nil {
 			tx.noteFailure(caller, err)
-			err = tx.markIfLost(err)
+			err = markIfLost(tx.conn, err)
 		}
 	}(ctx)
 	ctx, cancel := context.WithTimeout(ctx, RoundTripTimeout)
@@ -130,8 +130,8 @@ func (tx *Tx) noteFailure(ctx context.Context, err error) {
 }
 
 // markIfLost makes an outage of any error that cost the connection, whatever words the driver has for it.
-func (tx *Tx) markIfLost(err error) error {
-	if err != nil && tx.conn.Conn().IsClosed() {
+func markIfLost(conn *pgxpool.Conn, err error) error {
+	if err != nil && conn.Conn().IsClosed() {
 		return sqldb.Unreachable(err)
 	}
 	return err
