@@ -11,39 +11,6 @@ import (
 // bystander is a second queue that gets the same events and the same webhook.
 const bystander = `queues: [{name: bystander, bind: [evt.order.placed], webhook: "${WEBHOOK_URL}"}]`
 
-// The usual rate is that of a queue with the same backlog and no failures, at the
-// same time in the same host, so that a busy machine slows both alike.
-func TestHealthyMessagesKeepHalfTheirRateAmongPoison(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, setup{binary: fastBinary(t), config: bystander})
-	w.hook.failPoison(http.StatusInternalServerError)
-	w.declare()
-	all, healthy, poison := oneInTwenty(60_000)
-	w.publish(all...)
-	w.start()
-
-	w.takeDeadLetters(ordersQueue, len(poison))
-	w.awaitHandled(healthy...)
-	awaitProgress(t, "the bystander is through", func() int { return w.hook.unhandled("bystander", all...) })
-	w.wantCalls(1+1, healthy...)
-	w.wantCalls(5+1, poison...)
-
-	handled := map[string]int{}
-	for _, c := range w.hook.calls() {
-		if c.succeeded() {
-			handled[c.queue]++
-		}
-		if handled["bystander"] == len(all) || handled[ordersQueue] == len(healthy) {
-			break
-		}
-	}
-	share := float64(handled[ordersQueue]) / float64(handled["bystander"])
-	t.Logf("healthy messages kept %.0f%% of the usual rate", 100*share)
-	if share <= 0.5 {
-		t.Error("want over half")
-	}
-}
-
 func TestLongWebhookOutageCostsTimeNotMessages(t *testing.T) {
 	t.Parallel()
 	testOutages(t, trial{backlog: 2000, lasts: 75 * time.Second})

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -40,6 +41,38 @@ func TestPluginCallsDoNotTimeEachOtherOut(t *testing.T) {
 			c.awaitDone(ordersQueue, ids...)
 			c.wantCalls(1, ids...)
 		})
+	}
+}
+
+// It is not parallel, and only -judge.full holds it to its rate, since a busy machine says nothing of that.
+func TestHealthyMessagesKeepMostOfTheirRateAmongPoison(t *testing.T) {
+	all, healthy, poison := oneInTwenty(20_000)
+	rate := func(poisonGets int) (perSecond float64) {
+		t.Run(fmt.Sprint(poisonGets), func(t *testing.T) {
+			w := newWorld(t, setup{binary: fastBinary(t)})
+			w.hook.failPoison(poisonGets)
+			w.declare()
+			w.publish(all...)
+			w.start()
+			w.awaitHandled(healthy...)
+			calls := slices.DeleteFunc(w.hook.calls(), func(c call) bool { return !c.succeeded() })
+			perSecond = float64(len(calls)) / calls[len(calls)-1].began.Sub(calls[0].began).Seconds()
+			if poisonGets != http.StatusOK {
+				w.takeDeadLetters(ordersQueue, len(poison))
+				w.wantCalls(5, poison...)
+			}
+			w.wantCalls(1, healthy...)
+		})
+		return perSecond
+	}
+	shares := make([]float64, max(scaled(7), 1))
+	for i := range shares {
+		shares[i] = rate(http.StatusInternalServerError) / rate(http.StatusOK)
+	}
+	slices.Sort(shares)
+	t.Logf("healthy messages kept %.2f of their rate", shares)
+	if *judgeInFull && shares[len(shares)/2] <= 0.7 {
+		t.Error("want over 0.7")
 	}
 }
 

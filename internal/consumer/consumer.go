@@ -53,7 +53,7 @@ type Consumer struct {
 	window        window // only Run uses it
 	instruments   *instruments
 	uncommitted   *semaphore.Weighted // bytes of effects whose calls have ended
-	waitingRoom   *semaphore.Weighted // half of the prefetch, for messages that wait unacked
+	waitingRoom   waitingRoom
 
 	warnOfNoID, warnOfWait, warnOfPanic rate.Sometimes
 
@@ -75,7 +75,7 @@ func New(work context.Context, opts Options) (c *Consumer, err error) {
 		order:       anyOrder{},
 		window:      window{size: opts.Queue.Prefetch, full: opts.Queue.Prefetch},
 		uncommitted: semaphore.NewWeighted(broker.MaxHeldBytes),
-		waitingRoom: semaphore.NewWeighted(int64(opts.Queue.Prefetch / 2)),
+		waitingRoom: waitingRoom{places: opts.Queue.Prefetch / 2},
 		warnOfNoID:  rate.Sometimes{Interval: time.Hour},
 		warnOfWait:  rate.Sometimes{Interval: time.Minute},
 		warnOfPanic: rate.Sometimes{Interval: time.Minute},

@@ -21,6 +21,7 @@ type delivery struct {
 	exchange string // that it was first published to
 	ticket   throttle.Ticket
 	dueAt    time.Time // of its next try
+	number   int64     // of deliveries before it
 	route    *route
 	first    step  // that process takes
 	turn     *turn // on an ordered queue
@@ -28,7 +29,7 @@ type delivery struct {
 
 // receive is called for each delivery in the order of the queue.
 func (c *Consumer) receive(raw *broker.Delivery) *delivery {
-	d := &delivery{Delivery: raw, exchange: raw.Exchange()}
+	d := &delivery{Delivery: raw, exchange: raw.Exchange(), number: c.instruments.consumed.Load()}
 	d.ticket.Arrived, d.ticket.Weight = time.Now(), d.weight(c.Queue.Prefetch)
 	c.order.join(d, c.read(d))
 	c.instruments.received(d)

@@ -108,7 +108,7 @@ func (c *Consumer) try(ctx context.Context, d *delivery) step {
 	case errors.Is(err, dedup.ErrRejected):
 		return reject(dedup.ErrRejected.Error(), err.Error())
 	case err != nil:
-		return c.waitUnacked(ctx, d, askAgain)
+		return d.waitUnacked(ctx, askAgain, nil)
 	}
 	defer claim.Release(c.work)
 
@@ -213,32 +213,39 @@ func (c *Consumer) handle(ctx context.Context, d *delivery) (o message.Outcome, 
 // wait spends a delay in the process if there is room, and otherwise in the
 // broker, so that messages that fail never crowd out the healthy ones.
 func (c *Consumer) wait(ctx context.Context, d *delivery, delay time.Duration) step {
-	weight := int64(d.ticket.Weight)
-	if !c.waitingRoom.TryAcquire(weight) {
+	backlog := c.order.mayReorder() && c.instruments.consumed.Load()-d.number > int64(c.Queue.Prefetch/8)
+	cleared, ok := c.waitingRoom.enter(d.ticket.Weight, backlog)
+	if !ok {
 		return step{action: park, delay: delay}
 	}
-	defer c.waitingRoom.Release(weight)
-	return c.waitUnacked(ctx, d, delay)
+	defer c.waitingRoom.leave(d.ticket.Weight)
+	return d.waitUnacked(ctx, delay, cleared)
 }
 
 // waitUnacked spends a delay in the process, unless that would hold the delivery too long.
-func (c *Consumer) waitUnacked(ctx context.Context, d *delivery, delay time.Duration) step {
+func (d *delivery) waitUnacked(ctx context.Context, delay time.Duration, cleared <-chan struct{}) step {
 	if time.Since(d.ticket.Arrived)+delay > maxIdle {
 		return step{action: park, delay: delay}
 	}
-	return d.sleep(ctx, delay)
+	return d.sleep(ctx, delay, cleared)
 }
 
-func (d *delivery) sleep(ctx context.Context, delay time.Duration) step {
+// sleep has the rest of the delay spent in the broker if cleared is closed meanwhile.
+func (d *delivery) sleep(ctx context.Context, delay time.Duration, cleared <-chan struct{}) step {
 	d.dueAt = time.Now().Add(delay)
-	timing.Sleep(ctx, delay)
+	select {
+	case <-cleared:
+		return step{action: park, delay: time.Until(d.dueAt)}
+	case <-time.After(delay):
+	case <-ctx.Done():
+	}
 	return step{action: try}
 }
 
 // park moves the message to a wait queue, from which the broker returns it.
 func (c *Consumer) park(ctx context.Context, d *delivery, delay time.Duration) step {
 	if !c.order.mayReorder() { // it stays, and blocks its key
-		return d.sleep(ctx, delay)
+		return d.sleep(ctx, delay, nil)
 	}
 	due := time.Now().Add(delay)
 	if c.copyToWaitQueue(d, due) == nil {
