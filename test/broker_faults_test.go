@@ -33,7 +33,7 @@ func TestBrokerOutageCostsOnlyTime(t *testing.T) {
 		must(t, broker.Start(t.Context()))
 		within(t, resumption, "work resumes with "+id+", and the topology is whole", func() bool {
 			_, declared := w.inspect(ordersDLQ)
-			return declared && h.ready() && w.hook.unhandled(ordersQueue, id) == 0
+			return declared && h.ready() && w.hook.unhandled(id) == 0
 		})
 	}
 	endOutage("before-the-first-start")

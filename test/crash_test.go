@@ -23,7 +23,7 @@ func TestCrashDuringHandlerRedelivers(t *testing.T) {
 
 	h.kill()
 	w.launch()
-	within(t, takeover, "the message is handled again", func() bool { return w.hook.unhandled(ordersQueue, "a") == 0 })
+	within(t, takeover, "the message is handled again", func() bool { return w.hook.unhandled("a") == 0 })
 	w.awaitDone(ordersQueue, "a")
 	w.wantCalls(2, "a")
 }
@@ -87,7 +87,7 @@ func TestCopyWaitsForTheOutcomeOfTheFirst(t *testing.T) {
 	t.Run("whose host dies", func(t *testing.T) {
 		w, first, second, _ := begin(t, http.StatusOK)
 		first.kill()
-		within(t, takeover, "the second host takes over", func() bool { return w.hook.unhandled(ordersQueue, "a") == 0 })
+		within(t, takeover, "the second host takes over", func() bool { return w.hook.unhandled("a") == 0 })
 		second.awaitMessages(1, "duplicate")
 		w.wantCalls(2, "a")
 	})
@@ -121,7 +121,7 @@ func TestSigtermFinishesRunningCallsAndRepeatsNone(t *testing.T) {
 	if slices.ContainsFunc(w.hook.calls(), func(c call) bool { return c.status == noAnswer }) {
 		t.Error("the host abandoned a call")
 	}
-	if handled, done := len(ids)-w.hook.unhandled(ordersQueue, ids...), w.done(ordersQueue, ids...); done != handled {
+	if handled, done := len(ids)-w.hook.unhandled(ids...), w.done(ordersQueue, ids...); done != handled {
 		t.Errorf("%d calls succeeded, but %d are recorded as done", handled, done)
 	}
 	if n := w.count(`SELECT count(*) FROM kzhost_claims`); n > 0 {

@@ -49,7 +49,7 @@ func TestDatabaseCrashRetriesCompletionsNotCalls(t *testing.T) {
 
 	must(t, database.Start(t.Context()))
 	w.db.Reset()
-	within(t, resumption, "work resumes", func() bool { return h.ready() && w.hook.unhandled(ordersQueue, unclaimed...) == 0 })
+	within(t, resumption, "work resumes", func() bool { return h.ready() && w.hook.unhandled(unclaimed...) == 0 })
 	w.awaitTraffic()
 	w.awaitDone(ordersQueue, append(stop(), "finishes", "outlasts")...)
 	h.awaitMessages(1, "duplicate")

@@ -295,7 +295,7 @@ func TestDLQLosesNothingWhenReadersAndReplaysAreKilled(t *testing.T) {
 	// A kill can leave a letter twice, and the second is then done.
 	eventually(t, "every letter is replayed", func() bool {
 		w.run("dlq", "replay", ordersQueue, "--all")
-		return w.hook.unhandled(ordersQueue, ids...) == 0
+		return w.hook.unhandled(ids...) == 0
 	})
 	w.wantCalls(1, ids...)
 	w.mustRun("dlq", "drop", ordersQueue, "--all")

@@ -189,7 +189,7 @@ func (w *world) awaitPublished() {
 // awaitHandled waits until the webhook has answered 2xx for each id on the orders queue.
 func (w *world) awaitHandled(ids ...string) {
 	w.t.Helper()
-	awaitProgress(w.t, "the webhook has handled the events", func() int { return w.hook.unhandled(ordersQueue, ids...) })
+	awaitProgress(w.t, "the webhook has handled the events", func() int { return w.hook.unhandled(ids...) })
 }
 
 // awaitDone waits until processed_messages has each id for that queue.

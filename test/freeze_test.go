@@ -72,7 +72,7 @@ func TestHostFrozenWithLockedRowsBlocksNobody(t *testing.T) {
 	thaw := first.freeze()
 	broker.up()
 	w.launch()
-	within(t, takeover, "another host relays the row", func() bool { return w.hook.unhandled(ordersQueue, "a") == 0 })
+	within(t, takeover, "another host relays the row", func() bool { return w.hook.unhandled("a") == 0 })
 
 	thaw()
 	first.awaitReady()

@@ -81,7 +81,7 @@ func (c court) total(name string) (n int) {
 // settled waits until each id is handled or dead, and returns the number of the dead.
 func (c court) settled(ids ...string) int {
 	c.t.Helper()
-	awaitProgress(c.t, "all are handled or dead", func() int { return c.hook.unhandled(ordersQueue, ids...) - c.depth(ordersDLQ) })
+	awaitProgress(c.t, "all are handled or dead", func() int { return c.hook.unhandled(ids...) - c.depth(ordersDLQ) })
 	return len(c.takeDeadLetters(ordersQueue, c.depth(ordersDLQ)))
 }
 
@@ -146,7 +146,7 @@ func TestAFlukeInAnOutageCondemnsNoMessage(t *testing.T) {
 			return len(ids) - int(tried.Load())
 		})
 		fluke.Store(true)
-		eventually(c.t, "a call succeeds", func() bool { return c.hook.unhandled(ordersQueue, ids...) < len(ids) })
+		eventually(c.t, "a call succeeds", func() bool { return c.hook.unhandled(ids...) < len(ids) })
 		time.Sleep(scaled(time.Minute))
 		eventually(c.t, "the handler is paused again", func() bool { return c.total("kzhost_target_paused") > 0 })
 		failing := c.total("kzhost_target_failure_share") // rounded down

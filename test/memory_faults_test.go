@@ -51,7 +51,7 @@ func TestLargeRowsAreRelayedInBoundedMemory(t *testing.T) {
 	w.exec(`INSERT INTO outbox (routing_key, message_id, payload) SELECT $1, unnest($2::text[]), payload FROM large`, orderPlaced, ids)
 	w.expect(orderPlaced, ids...)
 
-	w.start().awaitWithinMemory(largeBacklogMemory, "every row is handled", func() int { return w.hook.unhandled(ordersQueue, ids...) })
+	w.start().awaitWithinMemory(largeBacklogMemory, "every row is handled", func() int { return w.hook.unhandled(ids...) })
 	if n := int(whole.Load()); n != len(ids) {
 		t.Errorf("%d whole bodies arrived, want %d", n, len(ids))
 	}
@@ -71,7 +71,7 @@ func TestLargeMessagesWaitInTheBrokerNotInMemory(t *testing.T) {
 		w.publishRaw(orderPlaced, amqp.Publishing{MessageId: id, Body: body})
 	}
 
-	w.start().awaitWithinMemory(largeBacklogMemory, "every message is handled", func() int { return w.hook.unhandled(ordersQueue, ids...) })
+	w.start().awaitWithinMemory(largeBacklogMemory, "every message is handled", func() int { return w.hook.unhandled(ids...) })
 	w.wantCalls(1, ids...)
 }
 

@@ -90,7 +90,7 @@ func TestEmptyAndLargeBodiesArriveWhole(t *testing.T) {
 	_, _ = rand.Read(large) // it never fails
 	w.publishRaw(orderPlaced, amqp.Publishing{MessageId: "empty"}, amqp.Publishing{MessageId: "large", Body: large})
 
-	h.awaitWithinMemory(200*mebibyte, "both are handled", func() int { return w.hook.unhandled(ordersQueue, "empty", "large") })
+	h.awaitWithinMemory(200*mebibyte, "both are handled", func() int { return w.hook.unhandled("empty", "large") })
 	for id, body := range map[string][]byte{"empty": nil, "large": large} {
 		if got := w.hook.awaitCall(id, 1).body; !bytes.Equal(got, body) {
 			t.Errorf("the %s body arrived changed, with %d bytes", id, len(got))

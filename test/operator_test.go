@@ -21,20 +21,23 @@ import (
 func (w *world) operatorRound(action string, inHand func(id string)) (deadletter.Tally, error) {
 	cfg := w.statusOperator().Config()
 	dlq, all := deadletter.NewDLQ(cfg.Queues[0], broker.NewDialer(cfg.Broker)), deadletter.Search{}
-	visit := func(letters []*deadletter.Taken) error {
+	show := func(letters []*deadletter.Taken) []*deadletter.Taken {
 		for _, l := range letters {
 			inHand(l.ID)
 		}
-		return nil
+		return letters
 	}
-	approve := func(letters []*deadletter.Taken) ([]*deadletter.Taken, error) { return letters, visit(letters) }
+	approve := func(letters []*deadletter.Taken) ([]*deadletter.Taken, error) { return show(letters), nil }
 	switch action {
 	case "replay":
 		return dlq.Replay(w.t.Context(), all, deadletter.Pace{}, approve)
 	case "drop":
 		return dlq.Drop(w.t.Context(), all, approve)
 	}
-	return dlq.Read(w.t.Context(), all, visit)
+	return dlq.Read(w.t.Context(), all, func(letters []*deadletter.Taken) error {
+		show(letters)
+		return nil
+	})
 }
 
 func operatorUrgentLetter(id string) amqp.Publishing {

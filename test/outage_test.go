@@ -64,7 +64,7 @@ func testOutage(t *testing.T, tr trial, harm, mend func(*webhook)) {
 
 	mend(w.hook)
 	began = time.Now()
-	within(t, 15*time.Second, "the backlog is handled", func() bool { return w.hook.unhandled(ordersQueue, ids...) == 0 })
+	within(t, 15*time.Second, "the backlog is handled", func() bool { return w.hook.unhandled(ids...) == 0 })
 	t.Logf("the backlog was handled %v after the return", time.Since(began).Round(time.Millisecond))
 
 	together, before := numbered("together", concurrency), w.hook.callCount()
@@ -104,7 +104,7 @@ func testBrokenWebhook(t *testing.T, tr trial, harm func(*webhook)) {
 
 	answerAll(http.StatusOK)(w.hook)
 	calls := w.hook.callCount()
-	awaitProgress(t, "the rest are handled", func() int { return w.hook.unhandled(ordersQueue, ids...) - w.depth(ordersDLQ) })
+	awaitProgress(t, "the rest are handled", func() int { return w.hook.unhandled(ids...) - w.depth(ordersDLQ) })
 	dead := w.takeDeadLetters(ordersQueue, w.depth(ordersDLQ))
 	t.Logf("%d calls while it was broken; %d dead letters", calls, len(dead))
 	if len(dead) > handful {

@@ -86,7 +86,7 @@ func testBurstOfPoison(t *testing.T, burst int, queue string) {
 
 	w.start()
 	began := time.Now()
-	within(t, 30*time.Second, "the healthy ones are handled", func() bool { return w.hook.unhandled(ordersQueue, healthy...) == 0 })
+	within(t, 30*time.Second, "the healthy ones are handled", func() bool { return w.hook.unhandled(healthy...) == 0 })
 	t.Logf("the healthy ones were handled after %v", time.Since(began).Round(time.Millisecond))
 	w.keepSending(20*time.Millisecond, "the rest are dead", func() int { return len(poison) - w.depth(ordersDLQ) })
 	t.Logf("the rest were dead after %v and %d calls", time.Since(began).Round(time.Millisecond), w.hook.callCount())

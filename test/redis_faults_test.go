@@ -29,7 +29,7 @@ func TestRedisStoreSurvivesAHostCrash(t *testing.T) {
 
 	h.kill()
 	h = w.launch()
-	within(t, takeover, "the message is handled again", func() bool { return w.hook.unhandled(ordersQueue, "interrupted") == 0 })
+	within(t, takeover, "the message is handled again", func() bool { return w.hook.unhandled("interrupted") == 0 })
 	w.publish(ids...)
 	h.awaitMessages(len(ids), "duplicate")
 	w.wantCalls(1, ids...)
@@ -52,7 +52,7 @@ func TestRedisRestartRetriesCompletionsNotCalls(t *testing.T) {
 	throughout(t, 3*time.Second, "no call is made without a claim", func() bool { return w.hook.callCount() == len(before)+1 })
 	must(t, redis.Start(t.Context()))
 
-	within(t, resumption, "work resumes", func() bool { return w.hook.unhandled(ordersQueue, during...) == 0 })
+	within(t, resumption, "work resumes", func() bool { return w.hook.unhandled(during...) == 0 })
 	h.awaitMessages(len(before)+1, "duplicate")
 	w.wantCalls(1, append(before, "finishes")...)
 	w.wantNoAttemptSpent()

@@ -39,7 +39,7 @@ func TestDeletedTopologyIsDeclaredAgain(t *testing.T) {
 
 			must(t, w.withChannel(damage))
 			ids := w.insert(numbered("after", 20)...)
-			within(t, repair, "events flow again", func() bool { return w.hook.unhandled(ordersQueue, ids...) == 0 })
+			within(t, repair, "events flow again", func() bool { return w.hook.unhandled(ids...) == 0 })
 			h.awaitReady()
 		})
 	}

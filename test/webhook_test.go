@@ -166,13 +166,13 @@ func (h *webhook) awaitCall(id string, nth int) call {
 	return h.callsFor(id)[nth-1]
 }
 
-// unhandled returns how many of the ids have had no 2xx on that queue.
-func (h *webhook) unhandled(queue string, ids ...string) int {
+// unhandled returns how many of the ids have had no 2xx on the orders queue.
+func (h *webhook) unhandled(ids ...string) int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	n := 0
 	for _, id := range ids {
-		if !h.handled[delivery{queue, id}] {
+		if !h.handled[delivery{ordersQueue, id}] {
 			n++
 		}
 	}
